@@ -1,0 +1,55 @@
+"""Recognise people by the veins on the back of the hand, from near-infrared images.
+
+The names load on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dorsa.errors import (
+    CaptureError,
+    DatasetError,
+    DorsaError,
+    GalleryError,
+    ImageError,
+    MethodError,
+    TemplateError,
+)
+
+if TYPE_CHECKING:
+    from dorsa.matching import Comparison, compare, extract, score_matrix
+    from dorsa.template import Template
+
+__all__ = [
+    "CaptureError",
+    "Comparison",
+    "DatasetError",
+    "DorsaError",
+    "GalleryError",
+    "ImageError",
+    "MethodError",
+    "Template",
+    "TemplateError",
+    "compare",
+    "extract",
+    "score_matrix",
+]
+
+_HOMES = {
+    "Comparison": "matching",
+    "Template": "template",
+    "compare": "matching",
+    "extract": "matching",
+    "score_matrix": "matching",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dorsa' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"dorsa.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,65 @@
+"""The capture: the hand cut out of its frame, the same for every method."""
+
+import struct
+import zlib
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from dorsa.errors import TemplateError
+
+_HEADER = struct.Struct("<4sBHHddddB")
+_MAGIC, _FORMAT = b"DRSC", 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Capture:
+    """A hand, cut out. Points are (x, y) in pixels of the crop."""
+
+    pixels: np.ndarray
+    """``(height, width)`` ``uint8``."""
+
+    skin: np.ndarray
+    """``(height, width)`` ``bool``: bare skin of the hand. Only these pixels may reach a template."""
+
+    radius: float
+    """Radius in pixels of the largest circle inside the whole hand, up to 128. Methods scale by it."""
+
+    origin: tuple[float, float]
+    """Where in the frame the crop's top left corner lies."""
+
+    step: float
+    """Pixels of the frame to one pixel of the crop."""
+
+    quality: int
+    """0 to 100; the lower, the likelier a false rejection."""
+
+    def at_radius(self, radius: float) -> tuple[np.ndarray, np.ndarray]:
+        """The ``float32`` pixels and the ``bool`` skin, resized by ``radius / self.radius``."""
+        zoom = radius / self.radius
+        how = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
+        pixels = cv2.resize(self.pixels.astype(np.float32), None, fx=zoom, fy=zoom, interpolation=how)
+        skin = cv2.resize(self.skin.view(np.uint8) * np.uint8(255), None, fx=zoom, fy=zoom)
+        return pixels, skin > 127
+
+    def to_bytes(self) -> bytes:
+        """A lossless form to store. It is a picture of a person's hand: seal it."""
+        header = _HEADER.pack(_MAGIC, _FORMAT, *self.pixels.shape, self.radius, *self.origin, self.step, self.quality)
+        steps = np.diff(self.pixels, axis=0, prepend=np.uint8(0))
+        return header + zlib.compress(steps.tobytes() + np.packbits(self.skin).tobytes(), 1)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Capture":
+        """The capture that ``to_bytes`` stored."""
+        try:
+            magic, version, height, width, radius, x, y, step, quality = _HEADER.unpack_from(data)
+            if (magic, version) != (_MAGIC, _FORMAT):
+                raise ValueError("unknown format")
+            body = np.frombuffer(zlib.decompress(data[_HEADER.size :]), np.uint8)
+            area = height * width
+            pixels = body[:area].reshape(height, width).cumsum(axis=0, dtype=np.uint8)
+            skin = np.unpackbits(body[area:])[:area].reshape(height, width).view(bool)
+        except (struct.error, zlib.error, ValueError) as error:
+            raise TemplateError(f"the stored capture is damaged: {error}") from None
+        return cls(pixels, skin, radius, (x, y), step, quality)

@@ -1,0 +1,112 @@
+"""Read an image, however it was saved, as one channel of 8-bit grey."""
+
+import io
+import os
+import struct
+from pathlib import Path
+from typing import IO, TypeAlias
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from dorsa.errors import ImageError
+
+ImageSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | np.ndarray
+
+MAX_PIXELS = 64_000_000
+"""Enough for the largest Raspberry Pi camera module."""
+
+MAX_BYTES = 256 * 2**20
+"""Enough for that many pixels as uncompressed RGBA."""
+
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "PPM", "WEBP")
+"""No other decoder sees users' bytes: some of Pillow's start outside programs."""
+
+_ARRAY_MODES = {"L", "RGB", "RGBA", "RGBX", "I", "F", "I;16", "I;16L", "I;16B", "I;16N"}
+"""Pillow modes whose arrays hold brightness as it is. ``convert("L")`` would clip the deep ones."""
+
+
+def read_image(source: ImageSource) -> np.ndarray:
+    """The image as a ``(height, width)`` array of ``uint8``, upright by its EXIF orientation.
+
+    Deeper images are scaled by their own brightness, since a 16-bit file may hold 10, 12 or 16 bits.
+    Colour channels count equally, so RGB and BGR agree; a fourth channel is ignored.
+
+    Raises:
+        ImageError: The image is missing, damaged, too large or no image at all.
+    """
+    name = source_name(source) or "the image"
+    try:
+        return _grey(_pixels(source))
+    except UnidentifiedImageError:
+        cause = "not a PNG, JPEG, TIFF, BMP, PGM or WebP image"
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        cause = f"more than the limit of {MAX_PIXELS:,} pixels"
+    except OSError as error:
+        cause = error.strerror or f"damaged or cut off ({error})"
+    except (ValueError, TypeError, SyntaxError, EOFError, struct.error) as error:
+        cause = str(error)
+    raise ImageError(f"cannot read {name}: {cause}")
+
+
+def source_name(source: object) -> str | None:
+    """The path of an image that has one."""
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else None
+
+
+def _pixels(source: ImageSource) -> np.ndarray:
+    if isinstance(source, np.ndarray):
+        return source
+    if isinstance(source, Image.Image):
+        return _decoded(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _opened(io.BytesIO(source), len(source))
+    if isinstance(source, str | os.PathLike):
+        with Path(source).open("rb") as file:
+            return _opened(file, file.seek(0, os.SEEK_END))
+    raise TypeError(f"expected a path, bytes, a PIL image or an array, not {type(source).__name__}")
+
+
+def _opened(file: IO[bytes], size: int) -> np.ndarray:
+    if size == 0:
+        raise ValueError("the file is empty")
+    if size > MAX_BYTES:
+        raise ValueError(f"more than the limit of {MAX_BYTES // 2**20} MB")
+    with Image.open(file, formats=_FORMATS) as image:
+        return _decoded(image)
+
+
+def _decoded(image: Image.Image) -> np.ndarray:
+    _check_size(image.height, image.width)
+    image = ImageOps.exif_transpose(image)
+    return np.asarray(image if image.mode in _ARRAY_MODES else image.convert("RGBA"))
+
+
+def _check_size(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise ValueError(f"{width}×{height} is more than the limit of {MAX_PIXELS:,} pixels")
+
+
+def _grey(pixels: np.ndarray) -> np.ndarray:
+    channels = pixels.shape[2] if pixels.ndim == 3 else 1
+    if pixels.ndim not in (2, 3) or not 1 <= channels <= 4 or pixels.size == 0:
+        raise ValueError(f"expected (height, width) with up to 4 channels, not the shape {pixels.shape}")
+    if pixels.dtype.kind not in "buif":
+        raise ValueError(f"expected numbers, not {pixels.dtype}")
+    _check_size(*pixels.shape[:2])
+    if pixels.dtype != np.uint8:
+        pixels = pixels.astype(np.float32)
+    if channels >= 3:
+        pixels = cv2.transform(np.ascontiguousarray(pixels), np.array([[1, 1, 1, 0][:channels]]) / 3)
+    elif pixels.ndim == 3:
+        pixels = pixels[..., 0]
+    return np.ascontiguousarray(pixels) if pixels.dtype == np.uint8 else _eight_bits(pixels)
+
+
+def _eight_bits(pixels: np.ndarray) -> np.ndarray:
+    """Scale so that the brightest 0.1% begins at 240: a few hot pixels must not darken the hand."""
+    pixels = np.nan_to_num(pixels, posinf=0, neginf=0).clip(0)
+    step = max(1, min(pixels.shape) // 128)
+    bright = float(np.quantile(pixels[::step, ::step], 0.999))
+    return cv2.convertScaleAbs(pixels, alpha=240 / bright if bright > 0 else 0)

@@ -1,0 +1,88 @@
+"""How work reaches the processor: compiled kernels, and one pool of threads to run them on.
+
+Kernels are serial and release the interpreter lock. numba's own ``parallel=True`` can abort the
+process when two threads call it, and breaks forked children.
+"""
+
+import logging
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_THREAD_PREFIX = "dorsa-worker"
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use, and keep the machine code on disk.
+
+    The cache notices a change to the kernel's own file only, so a kernel takes constants from other
+    files as arguments.
+    """
+    options = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no folder is writable
+        return numba.njit(**options)(function)
+
+
+class _CompileNotice(event.Listener):
+    """Logs once that kernels are being compiled, which takes long enough to look like a hang."""
+
+    given = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith("dorsa."):
+            self.given = True
+            logging.getLogger("dorsa").info("Compiling for this processor; later runs start at once.")
+
+    def on_end(self, compilation: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return numba.config.NUMBA_NUM_THREADS
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores(), _THREAD_PREFIX)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like ``map``, on every core. It reads only a few items ahead, so memory stays flat.
+
+    Called from inside ``work``, it runs in place: the cores are taken already.
+    """
+    if cores() == 1 or threading.current_thread().name.startswith(_THREAD_PREFIX):
+        yield from map(work, items)
+        return
+    running: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            running.append(_pool().submit(work, item))
+            if len(running) >= 4 * cores():
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        for future in running:
+            future.cancel()

@@ -1,0 +1,86 @@
+"""Turn a method's raw scores into −log10 of the false-match rate."""
+
+import json
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from dorsa.errors import DatasetError, MethodError
+
+_LEVELS = np.array([0, 0.3, 0.6, 1, 1.5, 2, 2.5, 3, 4])
+"""The scores at which strangers' quantiles are taken: up to 99.9%, then 99.99%."""
+
+_LEAST_TAIL = 10
+"""Pairs that must lie above a quantile for it to count as measured."""
+
+_RESAMPLES = 200
+
+_CAUTION = 0.9
+"""Of the resampled groups of people, this share has quantiles no higher than those we keep."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A rising line through ``(raw, score)`` knots, continued straight past the last two."""
+
+    raw: tuple[float, ...]
+    scores: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        knots = np.array([self.raw, self.scores], float)
+        if knots.ndim != 2 or knots.shape[1] < 2 or not np.isfinite(knots).all() or (np.diff(knots) <= 0).any():
+            raise MethodError("a calibration needs two or more knots that rise in both raw and calibrated score")
+
+    def __call__(self, raw: np.ndarray) -> np.ndarray:
+        """Calibrated scores, in the shape of ``raw``."""
+        slope = (self.scores[-1] - self.scores[-2]) / (self.raw[-1] - self.raw[-2])
+        raw = np.asarray(raw, float)
+        return np.interp(raw, self.raw, self.scores) + slope * np.maximum(raw - self.raw[-1], 0)
+
+    @property
+    def measured_to(self) -> float:
+        """The score at which measurement ends and extrapolation begins."""
+        return self.scores[-1]
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Calibration":
+        try:
+            knots = json.loads(text)
+            return cls(tuple(map(float, knots["raw"])), tuple(map(float, knots["scores"])))
+        except (ValueError, KeyError, TypeError) as error:
+            raise MethodError(f"the calibration is damaged: {error}") from None
+
+    @classmethod
+    def fit(cls, raw: np.ndarray, probe_people: np.ndarray, reference_people: np.ndarray) -> "Calibration":
+        """Fit to comparisons of strangers' hands of the same side: three arrays with one entry a pair.
+
+        A few look-alike hands make the tail, so people are resampled and each quantile is taken at its
+        cautious end. The last stretch, which extrapolation continues, is never steeper than the data's own.
+
+        Raises:
+            DatasetError: There are too few pairs, or their scores do not vary.
+        """
+        levels = _LEVELS[len(raw) * 10.0**-_LEVELS >= _LEAST_TAIL]
+        if len(levels) == 0 or levels[-1] < 2:
+            raise DatasetError(f"calibration needs {_LEAST_TAIL * 100:,} pairs of strangers or more, not {len(raw):,}")
+        people, pairs = np.unique([probe_people, reference_people], return_inverse=True)
+        order = np.argsort(raw)[::-1]
+        falling, (first, second) = np.asarray(raw, float)[order], pairs.reshape(2, -1)[:, order]
+
+        def quantiles(copies: np.ndarray) -> np.ndarray:
+            above = np.cumsum(copies[first] * copies[second])
+            return falling[np.searchsorted(above, above[-1] * 10.0**-levels)]
+
+        evenly = np.full(len(people), 1 / len(people))
+        resampled = [
+            quantiles(copies) for copies in np.random.default_rng(0).multinomial(len(people), evenly, _RESAMPLES)
+        ]
+        knots, observed = np.quantile(resampled, _CAUTION, axis=0), quantiles(np.ones(len(people)))
+        knots[-1] = max(knots[-1], knots[-2] + observed[-1] - observed[-2])
+        distinct = np.diff(knots, prepend=-np.inf) > 0  # of tied knots, the lowest score stays
+        if distinct.sum() < 2:
+            raise DatasetError("calibration needs strangers' scores that differ, and these are nearly all equal")
+        return cls(tuple(knots[distinct].round(6).tolist()), tuple(levels[distinct].tolist()))
