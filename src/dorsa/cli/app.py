@@ -1,0 +1,94 @@
+"""The list of commands, and the way from any failure to one line and an exit code."""
+
+import inspect
+import keyword
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from dorsa.cli.output import ExitCode, complain, logging_to_stderr, show
+from dorsa.errors import DorsaError
+
+_COMMANDS = (
+    *("demo", "enroll", "import", "verify", "identify", "watch", "compare", "inspect"),
+    *("list", "rename", "delete", "evaluate", "train", "calibrate", "synth"),
+)
+
+_HELP = """Recognise people by the veins on the back of the hand, from near-infrared images.
+
+Exit codes: 0 match or done, 1 no match, 2 error, 3 unusable capture.
+
+Examples:
+  dorsa demo
+  dorsa enroll ana left1.png left2.png --hand left --gallery door
+  dorsa identify probe.png --gallery door
+"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command line, by default that of the process, and return its exit code."""
+    try:
+        with logging_to_stderr():
+            return _run(list(sys.argv[1:] if arguments is None else arguments) or ["--help"])
+    except BrokenPipeError:  # the reader has left, as `head` does; what is still buffered must go nowhere
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return ExitCode.BROKEN_PIPE
+    except (KeyboardInterrupt, typer.Abort):
+        complain(DorsaError("interrupted"))
+        return ExitCode.INTERRUPTED
+    except (DorsaError, OSError, MemoryError, typer.TyperException) as error:
+        return complain(error)
+    except Exception:  # a fault of ours; Python's own exit code would read as "no match"
+        traceback.print_exc()
+        return ExitCode.ERROR
+
+
+def _run(arguments: list[str]) -> int:
+    """Typer's own entry point would turn a broken pipe into exit code 1, and an error into a box."""
+    group = typer.main.get_command(_application())
+    try:
+        with group.make_context("dorsa", arguments) as context:
+            group.invoke(context)
+    except typer.Exit as stop:
+        return stop.exit_code
+    return ExitCode.DONE
+
+
+def _application() -> typer.Typer:
+    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    application = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=settings)
+    application.callback(help=_keep_examples(_HELP))(_common_options)
+    for name in _COMMANDS:
+        identifier = f"{name}_" if keyword.iskeyword(name) else name
+        if find_spec(f"dorsa.cli.{identifier}") is None:
+            continue
+        command = getattr(import_module(f"dorsa.cli.{identifier}"), identifier)
+        application.command(name, help=_keep_examples(inspect.getdoc(command) or ""))(command)
+    return application
+
+
+def _keep_examples(text: str) -> str:
+    """Help is wrapped to the terminal, except for paragraphs that begin with a backspace."""
+    return text.replace("\n\nExample", "\n\n\b\nExample")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        show(f"dorsa {version('dorsa')}")
+        raise typer.Exit
+
+
+def _common_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass

@@ -1,0 +1,163 @@
+"""What a command prints: results on stdout; progress, notes and errors on stderr.
+
+Everything passes through here, so that a user's text (a subject, a file name) stays text: it is never
+read as markup, and never reaches the terminal as a control character.
+"""
+
+import dataclasses
+import json
+import logging
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from enum import IntEnum
+from typing import Any, TextIO, TypeVar
+
+import typer
+
+from dorsa.errors import CaptureError
+
+Item = TypeVar("Item")
+
+
+class ExitCode(IntEnum):
+    """Over several images, the highest counts."""
+
+    DONE = 0
+    NO_MATCH = 1
+    ERROR = 2
+    UNUSABLE_CAPTURE = 3
+    INTERRUPTED = 130
+    BROKEN_PIPE = 141
+
+
+_CONTROL_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
+_CONTROL_DIRECTIONS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def printable(text: object) -> str:
+    """One line of text, with whatever would steer a terminal written as an escape such as ``\\x1b``."""
+    return "".join(ascii(character)[1:-1] if _steers(character) else character for character in str(text))
+
+
+def _steers(character: str) -> bool:
+    return (
+        unicodedata.category(character) in _CONTROL_CATEGORIES
+        or unicodedata.bidirectional(character) in _CONTROL_DIRECTIONS
+    )
+
+
+def _write(line: object, stream: TextIO) -> None:
+    encoding = stream.encoding or "utf-8"
+    print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def show(line: object = "") -> None:
+    """One line of a result, on stdout."""
+    _write(line, sys.stdout)
+
+
+def note(line: object) -> None:
+    """One line that is no result, on stderr."""
+    _write(line, sys.stderr)
+
+
+def show_json(result: Any = None, /, **more: Any) -> None:
+    """One JSON object on one line of stdout: the keywords, then the fields of the dataclass ``result``."""
+    show(json.dumps(more | ({} if result is None else _as_json(result)), default=_as_json))
+
+
+def _as_json(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return value.tolist() if hasattr(value, "tolist") else str(value)  # NumPy's values; paths
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns on stdout. No cell is cut or wrapped, so the lines can be searched."""
+    from rich.cells import cell_len
+
+    table = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        cells = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        show("  ".join(cells).rstrip())
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 sample" or "1,200 samples"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def complain(error: BaseException) -> ExitCode:
+    """Say in one line on stderr what went wrong, and return the exit code that it calls for."""
+    note(f"error: {_message(error)}")
+    return exit_code_for(error)
+
+
+def exit_code_for(error: BaseException) -> ExitCode:
+    return ExitCode.UNUSABLE_CAPTURE if isinstance(error, CaptureError) else ExitCode.ERROR
+
+
+def error_fields(error: BaseException) -> dict[str, str]:
+    """What a JSON line says of an image that gave no result."""
+    return {"error": _message(error)} | {
+        name: getattr(error, name) for name in ("reason", "advice") if hasattr(error, name)
+    }
+
+
+def _message(error: BaseException) -> str:
+    if isinstance(error, typer.TyperException):
+        context = getattr(error, "ctx", None)
+        hint = f" (see '{context.command_path} --help')" if context else ""
+        return " ".join(error.format_message().split()) + hint
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return "out of memory" if isinstance(error, MemoryError) else str(error)
+
+
+@contextmanager
+def progress_bar(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """A bar on stderr, if that is a terminal. It gives a function to call with the steps done (by default 1)."""
+    if not sys.stderr.isatty():
+        yield lambda steps=1: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    text = bars.TextColumn("{task.description}", markup=False)
+    columns = (text, bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn())
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    # Results for the same terminal are printed above the bar; results for a pipe must stay in the pipe.
+    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task(printable(description), total=total)
+        yield lambda steps=1: bar.advance(task, steps)
+
+
+def progress(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    """The items, with a bar that follows them."""
+    with progress_bar(description, total) as advance:
+        for item in items:
+            yield item
+            advance()
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+@contextmanager
+def logging_to_stderr() -> Iterator[None]:
+    """Show what the library has to say, such as that it is compiling."""
+    logger, handler = logging.getLogger("dorsa"), _Notes()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
