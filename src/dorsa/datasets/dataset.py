@@ -1,0 +1,92 @@
+"""What a data set is: images, each labelled with its subject, hand and session."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
+
+Side: TypeAlias = Literal["left", "right"]
+
+SIDES: dict[str, Side] = {"l": "left", "left": "left", "r": "right", "right": "right"}
+
+LABEL_NAMES = {
+    "subject": ("subject", "subjectid", "person", "personid", "user", "userid", "participant", "identity"),
+    "hand": ("hand", "side"),
+    "session": ("session", "sessionid", "visit"),
+}
+"""What a manifest's header or a pattern may call each label, in lower case and without spaces or underscores."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One image and its labels. ``None`` stands for a label that the data does not give."""
+
+    path: Path
+    subject: str
+    hand: Side | None = None
+    session: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "subject", unicodedata.normalize("NFC", self.subject).strip())
+
+
+class PassedOver(NamedTuple):
+    """A file that is no part of the data set, and why."""
+
+    path: Path
+    reason: str
+
+
+@dataclass(frozen=True, repr=False)
+class Dataset:
+    """Labelled images, ordered by subject, hand, session and path, with numbers in their natural order."""
+
+    root: Path
+    """The folder that was read, or that holds the manifest."""
+
+    samples: tuple[Sample, ...]
+    passed_over: tuple[PassedOver, ...] = ()
+
+    layout: str = "samples as given"
+    """Where the labels came from, such as "a folder for each subject"."""
+
+    def summary(self) -> str:
+        """What was understood, such as "69 subjects, 138 hands, 2 sessions, 894 images"."""
+        counts = {
+            "subject": len({sample.subject for sample in self.samples}),
+            "hand": len({(sample.subject, sample.hand) for sample in self.samples}),
+            "session": len({sample.session for sample in self.samples} - {None}),
+            "image": len(self.samples),
+        }
+        return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
+
+    def name_of(self, path: Path) -> str:
+        """A file's path from the root, if it lies below it."""
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+    def __repr__(self) -> str:
+        return f"<Dataset of {self.summary()}>"
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 hand" or "1,200 hands"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def natural_key(text: str | None) -> tuple[str, str]:
+    """Orders "2" before "10"."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), (text or "").casefold()), text or ""
+
+
+def in_natural_order(samples: Iterable[Sample]) -> tuple[Sample, ...]:
+    def key(sample: Sample) -> tuple[object, ...]:
+        return (
+            natural_key(sample.subject),
+            sample.hand or "",
+            natural_key(sample.session),
+            natural_key(str(sample.path)),
+        )
+
+    return tuple(sorted(samples, key=key))

@@ -1,0 +1,73 @@
+"""Read a CSV file as a spreadsheet saves it: any common separator, titles above the header, empty rows."""
+
+import csv
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+from dorsa.errors import DatasetError
+
+MAX_BYTES = 2**30
+"""Room for five million rows of a manifest, or twenty million of a score file."""
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 50
+"""Lines."""
+
+
+def read_rows(
+    path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and its cells, in the order of ``columns``; an absent column gives "".
+
+    ``columns`` lists the headings that each may have, in lower case and letters only, the likeliest first.
+
+    Raises:
+        DatasetError: The file is not such a table.
+    """
+    line = 0
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise DatasetError(f"{path} is larger than the limit of {MAX_BYTES // 2**20:,} MB")
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            header_line, separator, headings = _header(path, file, columns, required)
+            places = [_place(path, headings, names) for names in columns.values()]
+            rows = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+            for row in rows:
+                line, cells = header_line + rows.line_num, [cell.strip() for cell in row]
+                if any(cells[len(headings) :]):
+                    raise DatasetError(
+                        f"{path}, line {line}: more cells than headings; quote text that holds {separator!r}"
+                    )
+                found = [cells[place] if place is not None and place < len(cells) else "" for place in places]
+                if any(found) and not (_plain(cells[0]) == headings[0] and list(map(_plain, cells)) == headings):
+                    yield line, found
+    except UnicodeDecodeError:
+        raise DatasetError(f"{path} is not UTF-8 text: save it as “CSV UTF-8”") from None
+    except csv.Error as error:
+        raise DatasetError(f"{path}, after line {line}: {error}") from None
+    except OSError as error:
+        raise DatasetError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _header(
+    path: Path, lines: Iterator[str], columns: Mapping[str, Sequence[str]], required: Sequence[str]
+) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(islice(lines, _HEADER_WITHIN), 1):
+        for separator in _SEPARATORS:
+            headings = [_plain(cell) for row in csv.reader([line], delimiter=separator) for cell in row]
+            if all(set(columns[name]) & set(headings) for name in required):
+                return number, separator, headings
+    raise DatasetError(f"{path} has no header row with the columns {' and '.join(required)}")
+
+
+def _place(path: Path, headings: list[str], names: Sequence[str]) -> int | None:
+    name = next((name for name in names if name in headings), None)
+    if name and headings.count(name) > 1:
+        raise DatasetError(f"{path} has two columns called {name}")
+    return headings.index(name) if name else None
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading).lower()
