@@ -1,6 +1,21 @@
 """The recognition methods, behind one small protocol."""
 
-from dorsa.methods.protocol import Explains, Method, Ranks
-from dorsa.methods.registry import DEFAULT_METHOD, MethodSource, load_method
+from dorsa.methods.options import UncalibratedError, settings_of
+from dorsa.methods.protocol import Explains, ExplainsSources, HasSources, Learns, Method, Ranks, Trained
+from dorsa.methods.registry import DEFAULT_METHOD, METHOD_NAMES, MethodSource, load_method
 
-__all__ = ["DEFAULT_METHOD", "Explains", "Method", "MethodSource", "Ranks", "load_method"]
+__all__ = [
+    "DEFAULT_METHOD",
+    "METHOD_NAMES",
+    "Explains",
+    "ExplainsSources",
+    "HasSources",
+    "Learns",
+    "Method",
+    "MethodSource",
+    "Ranks",
+    "Trained",
+    "UncalibratedError",
+    "load_method",
+    "settings_of",
+]

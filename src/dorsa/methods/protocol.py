@@ -1,7 +1,9 @@
 """What every method offers. Nothing outside this package asks which method it holds."""
 
-from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -27,7 +29,12 @@ class Method(Protocol):
         """A short fingerprint of the options and of whatever was learnt."""
 
     @property
-    def calibration(self) -> Calibration: ...
+    def options(self) -> Any:
+        """A frozen dataclass."""
+
+    @property
+    def calibration(self) -> Calibration:
+        """Raises ``UncalibratedError`` where the false-match rate is unknown, as after a change of options."""
 
     def extract(self, capture: Capture) -> bytes:
         """Describe a hand; raise ``CaptureError`` if it offers too little."""
@@ -58,3 +65,94 @@ class Explains(Protocol):
 
     def matches(self, probe: Capture, reference: Capture) -> tuple[np.ndarray, np.ndarray]:
         """The points of the probe, and of the reference, that the score rests on, pair by pair."""
+
+
+@runtime_checkable
+class HasSources(Protocol):
+    """A method that draws on several sources of evidence, and can score each alone."""
+
+    @property
+    def sources(self) -> tuple[str, ...]: ...
+
+    def source_scores(self, probes: Sequence[bytes], references: Sequence[bytes]) -> np.ndarray:
+        """``(probes, references, sources)``. Higher is more alike."""
+
+
+@dataclass(frozen=True, eq=False)
+class SourceMatches:
+    """The matches of one source. Points are ``(n, 2)`` as (x, y) in pixels of their capture."""
+
+    probe: np.ndarray
+    reference: np.ndarray
+    on_vein: np.ndarray
+    """``(n,)`` ``bool``: whether the probe's point lies on a vein, and not on the tissue between veins."""
+
+
+@runtime_checkable
+class ExplainsSources(Protocol):
+    """A method that can show the evidence of each source, by the source's name."""
+
+    def source_images(self, capture: Capture) -> dict[str, np.ndarray]:
+        """What each source sees, in the shape of the capture's pixels, from 0 to 1."""
+
+    def source_keypoints(self, capture: Capture) -> dict[str, np.ndarray]:
+        """``(n, 3)`` as (x, y, scale) in pixels of the capture."""
+
+    def source_matches(self, probe: Capture, reference: Capture) -> dict[str, SourceMatches]: ...
+
+
+class LabelledImage(Protocol):
+    """What training needs to know of a data set's sample."""
+
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def subject(self) -> str: ...
+
+    @property
+    def hand(self) -> str | None: ...
+
+
+class Fitted(Protocol):
+    """What a method learnt from one set of vectors."""
+
+    def source_scores(self, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
+        """``(probes, references, sources)`` from two stacks of vectors. Higher is more alike."""
+
+    def fused(self, source_scores: np.ndarray) -> np.ndarray:
+        """The raw scores, ``(probes, references)``."""
+
+
+@runtime_checkable
+class Learns(Protocol):
+    """A method that must be trained before it can describe a hand."""
+
+    @property
+    def sources(self) -> tuple[str, ...]: ...
+
+    def vector(self, capture: Capture) -> np.ndarray:
+        """``(sources, length)``. It depends on nothing learnt, so one serves every fit."""
+
+    def fit(self, vectors: np.ndarray, hands: np.ndarray, variances: Sequence[float] = ()) -> Sequence[Fitted]:
+        """Fit to a stack of vectors and their hands' labels, without calibrating.
+
+        There is one result for each share of the variance to keep, at little more than the cost of one;
+        by default, one for the share in the options.
+        """
+
+    def train(self, samples: Sequence[LabelledImage], done: Callable[..., None] | None = None) -> "Trained":
+        """Fit to some of the people and calibrate on the rest.
+
+        ``done(sample, error)`` hears of each image: ``error`` is ``None``, or why it was left out.
+        """
+
+
+@runtime_checkable
+class Trained(Method, Protocol):
+    """A method that has seen some people, on whom it would look better than it is."""
+
+    def trained_on(self, samples: Iterable[LabelledImage]) -> list[str]:
+        """The subjects among these that it was fitted or calibrated on, known by their id or by an image."""
+
+    def save(self, path: Path) -> None: ...
