@@ -1,0 +1,76 @@
+"""What stays the same in every capture of one hand."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from random import Random
+
+import numpy as np
+
+from dorsa.datasets.synthetic.outline import ELBOW, WRIST, Build
+from dorsa.datasets.synthetic.strokes import Dabs, Stroke, dabs_of, joined
+from dorsa.datasets.synthetic.veins import grow_veins
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """One hand, in the hand units of ``outline``, as if it were a right hand."""
+
+    build: Build
+    size: float
+    """Against an ordinary hand."""
+    veins: Dabs
+    relief: Dabs
+    """The light and shade of knuckles, tendons and muscle."""
+    skin: Dabs
+    """Mottled tissue, pores and fine hair."""
+
+
+@lru_cache(maxsize=32)
+def anatomy_of(identity: int, hand: str) -> Anatomy:
+    """A person's two hands share their build, skin and the depth of their veins, but not where these run."""
+    person, own = Random(f"person {identity}"), Random(f"hand {identity} {hand}")
+    build = Build.draw(person)
+    size = person.gauss(1, 0.075)
+    fat = person.betavariate(2, 3.5)
+    hairiness = person.random() ** 3
+
+    veins = dabs_of(grow_veins(build, own))
+    veins = Dabs(veins.centres, veins.widths * (0.85 + 0.55 * fat), veins.darkness * 1.6 * (1 - fat) ** 1.1)
+    skin = _skin(hairiness, np.random.default_rng(own.getrandbits(64)))
+    return Anatomy(build, size, veins, _relief(build, 1.2 - fat, own), skin)
+
+
+def _relief(build: Build, leanness: float, random: Random) -> Dabs:
+    def shade(ordinary: float) -> float:
+        return ordinary * random.lognormvariate(0, 0.35)
+
+    strokes = []
+    for knuckle in build.knuckles:
+        wrist = complex(0.3 * knuckle.real - 0.2, WRIST)
+        strokes.append(Stroke(knuckle, knuckle * 0.95 - 0.5j, (0.13, 0.2), (-0.3, -shade(0.08))))
+        strokes.append(Stroke(knuckle - 0.2j, wrist, (0.055, 0.08), (-shade(0.07) * leanness, 0)))
+    for gap in build.gaps()[1:4]:
+        strokes.append(Stroke(gap + 0.15j, gap * 0.97 - 0.4j, (0.1, 0.06), (shade(0.5), 0)))
+        strokes.append(Stroke(gap, complex(0.55 * gap.real, -0.9), (0.07, 0.12), (shade(0.08) * leanness, 0)))
+    thumb_side = 1.15 + build.thumb_side
+    strokes.append(Stroke(thumb_side + 0.15 + 0.3j, thumb_side - 0.35 - 1.3j, (0.14, 0.26), (shade(0.45), shade(0.5))))
+    strokes.append(Stroke(-1.1 + 0.3j, -0.95 - 1.4j, (0.15, 0.2), (shade(0.1), shade(0.2))))
+    return dabs_of(strokes)
+
+
+def _skin(hairiness: float, random: np.random.Generator) -> Dabs:
+    def scattered(count: int, top: float, bottom: float) -> np.ndarray:
+        return random.uniform(-1.2, 1.4, count) + 1j * random.uniform(top, bottom, count)
+
+    def spots(centres: np.ndarray, width: float, darkness: np.ndarray) -> Dabs:
+        return Dabs(centres, width * random.uniform(0.6, 1.4, len(centres)), darkness)
+
+    roots = scattered(int(700 * hairiness), WRIST - 0.5, 0.6)
+    lie = 0.014 * np.exp(1j * random.normal(random.normal(-0.4, 0.3), 0.3, len(roots)))
+    hairs = (roots[:, None] + lie[:, None] * np.arange(7)).ravel()
+    return joined(
+        spots(scattered(110, ELBOW, 3.5), 0.2, random.normal(0, 0.035, 110)),
+        spots(scattered(300, WRIST - 0.5, 1.3), 0.06, random.normal(0, 0.016, 300)),
+        spots(scattered(1500, WRIST - 0.5, 0.9), 0.008, random.exponential(0.04 + 0.08 * hairiness, 1500)),
+        spots(hairs, 0.005, np.repeat(random.exponential(0.25 * hairiness, len(roots)), 7)),
+    )

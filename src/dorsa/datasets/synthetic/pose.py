@@ -1,0 +1,83 @@
+"""What changes from one capture of a hand to the next."""
+
+import cmath
+import math
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+
+from dorsa.datasets.synthetic.outline import WRIST
+
+_SHOT_SHARE = 0.35
+"""How much the shots of one session differ, against how much sessions do."""
+
+
+class Variation:
+    """Random deviations, each the sum of one that lasts for the session and a smaller one of the shot."""
+
+    def __init__(self, name: str, session: int, shot: int) -> None:
+        self.session = Random(f"session {name} {session}")
+        self.shot = Random(f"shot {name} {session} {shot}")
+
+    def __call__(self, spread: float) -> float:
+        return self.session.gauss(0, spread) + self.shot.gauss(0, spread * _SHOT_SHARE)
+
+    def point(self, spread: float) -> complex:
+        return complex(self(spread), self(spread))
+
+
+@dataclass(frozen=True)
+class Ripple:
+    """A smooth field over the hand: the sum of a few plane waves with complex heights."""
+
+    waves: np.ndarray
+    heights: np.ndarray
+    phases: np.ndarray
+
+    @classmethod
+    def draw(cls, vary: Variation, height: float, wavelength: float) -> "Ripple":
+        random = vary.session
+        waves = [cmath.rect(math.tau / wavelength, random.uniform(0, math.tau)) for _ in range(4)]
+        return cls(
+            np.array([[wave.real for wave in waves], [wave.imag for wave in waves]], np.float32),
+            np.array([(vary(height), vary(height)) for _ in waves], np.float32) / np.float32(math.sqrt(2)),
+            np.array([random.uniform(0, math.tau) for _ in waves], np.float32),
+        )
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        pairs = points.astype(np.complex64).view(np.float32).reshape(-1, 2)
+        return (np.sin(pairs @ self.waves + self.phases) @ self.heights).view(np.complex64)[:, 0]
+
+
+@dataclass(frozen=True)
+class Pose:
+    """How a hand is held, as a map from hand units to hand units."""
+
+    stretch: Ripple
+    wrist_bend: float
+    """How far the arm leans sideways for each unit of its length."""
+    tilt: complex
+    """How much nearer the camera the hand comes for each unit of x and of y."""
+    skew: complex
+    """Foreshortening, as the part of a linear map that is no rotation or scaling."""
+    turn: complex
+    """Rotation and scaling."""
+    shift: complex
+
+    @classmethod
+    def draw(cls, vary: Variation) -> "Pose":
+        return cls(
+            stretch=Ripple.draw(vary, height=0.022, wavelength=3.2),
+            wrist_bend=vary(0.12),
+            tilt=vary.point(0.02),
+            skew=vary.point(0.018),
+            turn=cmath.exp(complex(vary(0.025), vary(0.07))),
+            shift=complex(vary(0.13), vary(0.08)),
+        )
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        up_the_arm = np.maximum(WRIST + 0.6 - points.imag, 0)
+        points = points + self.stretch(points) + self.wrist_bend * up_the_arm**2 / (up_the_arm + 0.8)
+        points *= 1 + self.tilt.real * points.real + self.tilt.imag * np.maximum(points.imag, WRIST)
+        return (points + self.skew * points.conj()) * self.turn + self.shift
