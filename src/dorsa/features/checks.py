@@ -1,0 +1,26 @@
+"""Checks on what callers hand in. Kernels test no index, so nothing reaches one without them."""
+
+import math
+
+import numpy as np
+
+from dorsa.errors import DorsaError
+
+
+class FeatureError(DorsaError, ValueError):
+    """An argument has the wrong shape, type or range."""
+
+
+def as_image(image: np.ndarray) -> np.ndarray:
+    """The image as contiguous, finite ``float32``."""
+    image = np.asarray(image)
+    if image.ndim != 2 or image.size == 0 or image.dtype.kind not in "buif":
+        raise FeatureError(f"an image is a (height, width) array of numbers, not {image.shape} of {image.dtype}")
+    if not -1e6 <= float(image.min()) <= float(image.max()) <= 1e6:  # Harris's fourth power must fit float32
+        raise FeatureError("an image's values must be finite, and within ±1e6")
+    return np.ascontiguousarray(image, np.float32)
+
+
+def require_between(name: str, value: float, low: float, high: float = math.inf) -> None:
+    if not low <= value <= high:
+        raise FeatureError(f"{name} must lie from {low:g} to {high:g}, not {value}")

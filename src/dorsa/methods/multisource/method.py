@@ -1,0 +1,124 @@
+"""The method behind the protocol."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from dorsa.capture import Capture
+from dorsa.errors import CaptureError, Reason
+from dorsa.features import match_descriptors
+from dorsa.methods.multisource import fusion
+from dorsa.methods.multisource.comparison import compare_all, regions_of
+from dorsa.methods.multisource.options import MAPS, Options, keypoint_limit, source_names
+from dorsa.methods.multisource.packing import Described, pack, unpack
+from dorsa.methods.multisource.sources import Source, describe, detect, extract_sources, gradient_maps, landscapes
+from dorsa.methods.options import configured, fingerprint, shipped_calibration
+from dorsa.methods.protocol import SourceMatches
+from dorsa.methods.relief import Relief, skin_relief
+from dorsa.scoring.calibration import Calibration
+
+_DEFAULTS = Options()
+
+
+class Multisource:
+    """Huang et al. 2015. Besides ``Method``, it is ``Ranks``, ``HasSources``, ``Explains`` and ``ExplainsSources``."""
+
+    name = "multisource"
+    version = 1
+
+    def __init__(self, options: Options = _DEFAULTS) -> None:
+        self.options = configured(options, {})
+        self.model = fingerprint(self.options)
+        self.sources = source_names(self.options)
+        self._limits = [keypoint_limit(name, self.options) for name in self.sources]
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return shipped_calibration(Path(__file__).with_name("calibration.json"), self.options)
+
+    def extract(self, capture: Capture) -> bytes:
+        _, sources = self._sources(capture)
+        if not any(len(source.keypoints) for source in sources.values()):
+            raise CaptureError(Reason.NO_VEINS)
+        radius = self.options.radius
+        return pack([Described(s.descriptors, regions_of(s.keypoints.points, radius)) for s in sources.values()])
+
+    def check(self, features: bytes) -> None:
+        unpack(features, self._limits)
+
+    def raw_scores(self, probes: Sequence[bytes], references: Sequence[bytes]) -> np.ndarray:
+        return self.counts_and_scores(probes, references)[1]
+
+    def source_scores(self, probes: Sequence[bytes], references: Sequence[bytes]) -> np.ndarray:
+        """The paper's similarity: how many of the probe's keypoints pass the ratio test (V-A)."""
+        return self.counts_and_scores(probes, references)[0]
+
+    def counts_and_scores(self, probes: Sequence[bytes], references: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
+        """``source_scores`` and ``raw_scores``, for the price of one."""
+        rows, columns = ([unpack(features, self._limits) for features in side] for side in (probes, references))
+        return compare_all(rows, columns, len(self.sources), self.options.ratio)
+
+    def rank(self, probe: bytes, references: Sequence[bytes], hands: np.ndarray) -> np.ndarray:
+        """The adaptive weighted sum over each hand's best counts (eq. 12–13)."""
+        return fusion.fuse(fusion.best_of_each_hand(self.source_scores([probe], references)[0], hands))
+
+    def keypoint_counts(self, features: bytes) -> dict[str, int]:
+        return {name: len(x.regions) for name, x in zip(self.sources, unpack(features, self._limits), strict=True)}
+
+    def stage_seconds(self, capture: Capture) -> Counter[str]:
+        """One core's time for ``harris``, ``hessian``, ``maps`` and ``descriptors``, as in the paper's table XI."""
+        relief = self._relief(capture)
+        seconds: Counter[str] = Counter()
+        for stage, names in {"harris": ("harris",), "hessian": ("hessian",), "maps": MAPS}.items():
+            start = time.perf_counter()
+            found = {n: detect(n, x, relief, self.options) for n, x in landscapes(names, relief, self.options).items()}
+            detected = time.perf_counter()
+            for name, (space, keypoints) in found.items():
+                describe(name, space, keypoints, self.options)
+            seconds.update({stage: detected - start, "descriptors": time.perf_counter() - detected})
+        return seconds
+
+    def keypoints(self, capture: Capture) -> np.ndarray:
+        return np.concatenate(list(self.source_keypoints(capture).values()))[:, :2]
+
+    def matches(self, probe: Capture, reference: Capture) -> tuple[np.ndarray, np.ndarray]:
+        found = self.source_matches(probe, reference).values()
+        return np.concatenate([x.probe for x in found]), np.concatenate([x.reference for x in found])
+
+    def source_images(self, capture: Capture) -> dict[str, np.ndarray]:
+        relief = self._relief(capture)
+        maps = dict(zip(MAPS, gradient_maps(relief, self.options) * relief.weight, strict=True))
+        heights = np.clip(0.5 + relief.heights / 5, 0, 1) * relief.weight
+        return {name: cv2.resize(maps.get(name, heights), capture.pixels.shape[::-1]) for name in self.sources}
+
+    def source_keypoints(self, capture: Capture) -> dict[str, np.ndarray]:
+        relief, sources = self._sources(capture)
+        return {
+            name: np.column_stack([relief.in_capture(source.keypoints.points), source.keypoints.scales / relief.zoom])
+            for name, source in sources.items()
+        }
+
+    def source_matches(self, probe: Capture, reference: Capture) -> dict[str, SourceMatches]:
+        (asked, asked_sources), (held, held_sources) = self._sources(probe), self._sources(reference)
+        veins, found = asked.veins(), {}
+        for name in self.sources:
+            first, second = asked_sources[name], held_sources[name]
+            rows, columns = match_descriptors(first.descriptors, second.descriptors, ratio=self.options.ratio).T
+            points = first.keypoints.points[rows]
+            x, y = points.round().astype(int).T
+            found[name] = SourceMatches(
+                asked.in_capture(points), held.in_capture(second.keypoints.points[columns]), veins[y, x]
+            )
+        return found
+
+    def _relief(self, capture: Capture) -> Relief:
+        return skin_relief(capture, self.options.radius, self.options.relief)
+
+    def _sources(self, capture: Capture) -> tuple[Relief, dict[str, Source]]:
+        relief = self._relief(capture)
+        return relief, extract_sources(relief, self.options)

@@ -1,0 +1,92 @@
+"""What the 2015 paper fixes, and what it leaves to experiment. Lengths are in pixels at ``radius``."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, TypeAlias
+
+from dorsa.methods.options import Between
+from dorsa.methods.relief import ReliefOptions
+
+MAPS = tuple(f"ogm{direction}" for direction in range(1, 9))
+"""The oriented gradient maps, from "brighter to the right" clockwise."""
+
+Source: TypeAlias = Literal[
+    "harris", "hessian", "ogm1", "ogm2", "ogm3", "ogm4", "ogm5", "ogm6", "ogm7", "ogm8", "dog", "multilevel", "maps"
+]
+
+Count: TypeAlias = Annotated[int, Between(2, 10_000)]
+Scale: TypeAlias = Annotated[float, Between(0.6, 8)]
+Window: TypeAlias = Annotated[float, Between(0.5, 4)]
+Threshold: TypeAlias = Annotated[float, Between(0, 10)]
+
+
+@dataclass(frozen=True)
+class HarrisOptions:
+    count: Count = 640
+    """The strongest so many are kept; the paper's mean (III-C)."""
+
+
+@dataclass(frozen=True)
+class HessianOptions:
+    count: Count = 500
+    """The paper tries 500, 700 and 1,000 (III-C)."""
+
+    thinning: Literal["kmeans", "strength"] = "kmeans"
+    """The paper clusters by position, and shows the strongest for comparison (fig. 5)."""
+
+
+@dataclass(frozen=True)
+class MapOptions:
+    sigma: Annotated[float, Between(0.3, 16)] = 2.4
+    """The blur of eq. 9."""
+
+    floor: Threshold = 0.03
+    """The slope of the relief below which a map fades out."""
+
+    finest_scale: Scale = 1.6
+    """SIFT's. The maps hold nothing finer."""
+
+    threshold: Threshold = 0.003
+    """The least difference of Gaussians."""
+
+    window: Window = 1.4
+    """The descriptor's width, in multiples of SIFT's."""
+
+    count: Count = 200
+    """The strongest so many of each map are kept."""
+
+
+@dataclass(frozen=True)
+class Options:
+    sources: tuple[Source, ...] = ("multilevel", "maps")
+    """``multilevel`` is ``harris`` and ``hessian``. ``dog`` is the baseline of III-A: DoG on the image itself."""
+
+    ratio: Annotated[float, Between(0.1, 1)] = 0.6
+    """Nearest over second-nearest distance below which a match counts (V-A)."""
+
+    radius: Annotated[float, Between(16, 256)] = 64.0
+    """The hand is resized to this radius in pixels."""
+
+    finest_scale: Scale = 0.8
+    """Where the search for Harris and Hessian points starts."""
+
+    threshold: Threshold = 0.01
+    """Their least response, on a relief whose heights are about 1."""
+
+    window: Window = 2.0
+    """The width of their descriptors, in multiples of SIFT's."""
+
+    relief: ReliefOptions = ReliefOptions()
+    harris: HarrisOptions = HarrisOptions()
+    hessian: HessianOptions = HessianOptions()
+    maps: MapOptions = MapOptions()
+
+
+def source_names(options: Options) -> tuple[str, ...]:
+    """The chosen sources, with the groups spelt out."""
+    groups = {"multilevel": ("harris", "hessian"), "maps": MAPS}
+    return tuple(dict.fromkeys(name for chosen in options.sources for name in groups.get(chosen, (chosen,))))
+
+
+def keypoint_limit(name: str, options: Options) -> int:
+    """The most keypoints that a source keeps."""
+    return {"harris": options.harris.count, "hessian": options.hessian.count}.get(name, options.maps.count)

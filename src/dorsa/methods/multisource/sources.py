@@ -1,0 +1,82 @@
+"""From a relief to the keypoints and descriptors of each source."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dorsa.features import (
+    Keypoints,
+    ScaleSpace,
+    difference_of_gaussians,
+    harris_laplace,
+    hessian_laplace,
+    orient_keypoints,
+    oriented_gradient_maps,
+    scale_space,
+    sift_descriptors,
+    thin_by_clustering,
+    thin_by_strength,
+)
+from dorsa.machine import in_parallel
+from dorsa.methods.multisource.options import MAPS, Options, keypoint_limit, source_names
+from dorsa.methods.relief import Relief
+
+_MEAN_OF_A_MAP = 0.3
+"""Taken off before a map fades out towards the outline, so that the fade makes no edge."""
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """What one source offers to match."""
+
+    keypoints: Keypoints
+    """In pixels of the relief."""
+
+    descriptors: np.ndarray
+    """``(n, 128)`` ``uint8``."""
+
+
+def extract_sources(relief: Relief, options: Options) -> dict[str, Source]:
+    """The sources by name, in parallel."""
+    names = source_names(options)
+
+    def extract(named: tuple[str, np.ndarray | ScaleSpace]) -> Source:
+        return describe(named[0], *detect(*named, relief, options), options)
+
+    return dict(zip(names, in_parallel(extract, landscapes(names, relief, options).items()), strict=True))
+
+
+def landscapes(names: Sequence[str], relief: Relief, options: Options) -> dict[str, np.ndarray | ScaleSpace]:
+    """What each source searches. Harris and Hessian share one scale space."""
+    found: dict[str, np.ndarray | ScaleSpace] = {"dog": relief.heights}
+    if {"harris", "hessian"} & set(names):
+        found["harris"] = found["hessian"] = scale_space(relief.heights, options.finest_scale)
+    if set(MAPS) & set(names):
+        found |= zip(MAPS, (gradient_maps(relief, options) - _MEAN_OF_A_MAP) * relief.weight, strict=True)
+    return {name: found[name] for name in names}
+
+
+def gradient_maps(relief: Relief, options: Options) -> np.ndarray:
+    return oriented_gradient_maps(relief.heights, options.maps.sigma, floor=options.maps.floor)
+
+
+def detect(
+    name: str, landscape: np.ndarray | ScaleSpace, relief: Relief, options: Options
+) -> tuple[ScaleSpace, Keypoints]:
+    """One source's scale space, and its keypoints on the skin."""
+    space, skin = scale_space(landscape, options.maps.finest_scale), relief.weight > 0.5
+    if name == "harris":
+        found = harris_laplace(space, threshold=options.threshold, mask=skin)
+    elif name == "hessian":
+        found = hessian_laplace(space, threshold=options.threshold, mask=skin)
+    else:
+        found = difference_of_gaussians(space, threshold=options.maps.threshold, mask=skin)
+    thin = thin_by_clustering if name == "hessian" and options.hessian.thinning == "kmeans" else thin_by_strength
+    return space, thin(found, keypoint_limit(name, options))
+
+
+def describe(name: str, space: ScaleSpace, keypoints: Keypoints, options: Options) -> Source:
+    window = options.window if name in ("harris", "hessian") else options.maps.window
+    widened = orient_keypoints(space, replace(keypoints, scales=keypoints.scales * window))
+    return Source(keypoints, sift_descriptors(space, widened))

@@ -1,0 +1,81 @@
+"""The skin as both papers' methods see it: a landscape with neither backdrop, outline nor shading."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import cv2
+import numpy as np
+
+from dorsa.capture import Capture
+from dorsa.features.scale_space import blurred
+from dorsa.methods.options import Between
+
+_FADE = (0.03, 0.10)
+"""Hand radii inside the skin's edge, between which a pixel's weight rises from 0 to 1."""
+
+_DARK = 10
+"""Grey levels added to the brightness before dividing by it, so that noise in the dark does not blow up."""
+
+_VEIN_DEPTH = 0.75
+"""In root mean squares of the hand's relief: the depth from which a pixel counts as vein."""
+
+
+@dataclass(frozen=True)
+class ReliefOptions:
+    """Lengths are in hand radii. The papers work on the frame as it is, in a dark box; 0 switches a step off."""
+
+    shading: Annotated[float, Between(0, 2)] = 0.06
+    """σ of the local brightness that is divided out: a vein's width. Shading follows the outline, not the person."""
+
+    contrast: Annotated[float, Between(0, 2)] = 0.12
+    """σ of the local contrast that is divided out, so that faint veins give keypoints as strong ones do."""
+
+    contrast_floor: Annotated[float, Between(1e-4, 1)] = 0.006
+    """As a share of the brightness. Fainter relief than this, which is mostly noise, stays faint."""
+
+
+@dataclass(frozen=True, eq=False)
+class Relief:
+    heights: np.ndarray
+    """``(height, width)`` ``float32``: below 0 in veins, about 1 in size, and 0 off the skin."""
+
+    depths: np.ndarray
+    """How much darker than its surroundings each pixel is, as a share of their brightness."""
+
+    weight: np.ndarray
+    """From 0 off the skin to 1 well inside it."""
+
+    zoom: float
+    """Its pixels to one pixel of the capture."""
+
+    def in_capture(self, points: np.ndarray) -> np.ndarray:
+        """Its (x, y) points in pixels of the capture."""
+        return (points + 0.5) / self.zoom - 0.5
+
+    def veins(self) -> np.ndarray:
+        """``bool``: the pixels in a valley that is deep for this hand, and their neighbours. The rest is tissue."""
+        depths = blurred(self.depths, 1)
+        deep = depths > _VEIN_DEPTH * np.sqrt((depths**2).sum() / (self.weight.sum() + 1e-6))
+        return cv2.dilate(deep.view(np.uint8), None).view(bool)
+
+
+def skin_relief(capture: Capture, radius: float, options: ReliefOptions) -> Relief:
+    """The relief at the size where the hand has that radius in pixels. No pixel off the skin affects it."""
+    zoom = radius / capture.radius
+    size, how = {"dsize": None, "fx": zoom, "fy": zoom}, cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
+    skin = capture.skin.astype(np.float32)
+    lit, cover = (cv2.resize(plane, **size, interpolation=how) for plane in (capture.pixels * skin, skin))
+    pixels = lit / np.maximum(cover, 1e-3)
+    depth = cv2.distanceTransform(np.pad(cover > 0.5, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1] / radius
+    weight = np.clip((depth - _FADE[0]) / (_FADE[1] - _FADE[0]), 0, 1)
+
+    def mean(values: np.ndarray, sigma: float) -> np.ndarray:
+        if sigma == 0:
+            return (values * weight).sum() / (weight.sum() + 1e-6)
+        return blurred(values * weight, sigma * radius) / (blurred(weight, sigma * radius) + 1e-6)
+
+    brightness = mean(pixels, options.shading)
+    depths = (brightness - pixels) / (brightness + _DARK) * weight
+    return Relief(
+        -depths / np.sqrt(mean(depths**2, options.contrast) + options.contrast_floor**2), depths, weight, zoom
+    )
