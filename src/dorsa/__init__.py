@@ -17,30 +17,53 @@ from dorsa.errors import (
 )
 
 if TYPE_CHECKING:
+    from dorsa.evaluation import Evaluation, evaluate
+    from dorsa.gallery import (
+        Candidate,
+        Enrollment,
+        EnrollmentError,
+        Gallery,
+        Identification,
+        Imported,
+        StoredSample,
+        UnknownSubjectError,
+        Verification,
+    )
     from dorsa.matching import Comparison, compare, extract, score_matrix
     from dorsa.template import Template
 
 __all__ = [
+    "Candidate",
     "CaptureError",
     "Comparison",
     "DatasetError",
     "DorsaError",
+    "Enrollment",
+    "EnrollmentError",
+    "Evaluation",
+    "Gallery",
     "GalleryError",
+    "Identification",
     "ImageError",
+    "Imported",
     "MethodError",
+    "StoredSample",
     "Template",
     "TemplateError",
+    "UnknownSubjectError",
+    "Verification",
     "compare",
+    "evaluate",
     "extract",
     "score_matrix",
 ]
 
 _HOMES = {
-    "Comparison": "matching",
+    **dict.fromkeys(("Comparison", "compare", "extract", "score_matrix"), "matching"),
+    **dict.fromkeys(("Gallery", "Enrollment", "Verification", "Identification", "Candidate"), "gallery"),
+    **dict.fromkeys(("Imported", "StoredSample", "EnrollmentError", "UnknownSubjectError"), "gallery"),
+    **dict.fromkeys(("Evaluation", "evaluate"), "evaluation"),
     "Template": "template",
-    "compare": "matching",
-    "extract": "matching",
-    "score_matrix": "matching",
 }
 
 

@@ -6,13 +6,14 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
-from dorsa.cli.output import ExitCode, complain, logging_to_stderr, show
+from dorsa.cli.output import ExitCode, complain, error_fields, logging_to_stderr, show, show_json
 from dorsa.errors import DorsaError
 
 _COMMANDS = (
@@ -42,8 +43,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, typer.Abort):
         complain(DorsaError("interrupted"))
         return ExitCode.INTERRUPTED
-    except (DorsaError, OSError, MemoryError, typer.TyperException) as error:
-        return complain(error)
     except Exception:  # a fault of ours; Python's own exit code would read as "no match"
         traceback.print_exc()
         return ExitCode.ERROR
@@ -51,12 +50,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(arguments: list[str]) -> int:
     """Typer's own entry point would turn a broken pipe into exit code 1, and an error into a box."""
-    group = typer.main.get_command(_application())
+    group, wants_json = typer.main.get_command(_application()), "--json" in arguments
     try:
         with group.make_context("dorsa", arguments) as context:
             group.invoke(context)
     except typer.Exit as stop:
         return stop.exit_code
+    except BrokenPipeError:
+        raise
+    except (DorsaError, OSError, MemoryError, typer.TyperException) as error:
+        code = complain(error)
+        if wants_json:
+            with suppress(OSError):  # stdout itself may be what failed
+                show_json(**error_fields(error))
+        return code
     return ExitCode.DONE
 
 

@@ -11,6 +11,7 @@ __all__ = [
     "DEFAULT_FMR",
     "DEFAULT_FPIR",
     "Fmr",
+    "Force",
     "Fpir",
     "GalleryPath",
     "HandSide",
@@ -19,12 +20,17 @@ __all__ = [
     "OptionalGalleryPath",
     "Pattern",
     "Picture",
+    "SubjectId",
 ]
 
 _GALLERY = typer.Option("--gallery", "-g", envvar="DORSA_GALLERY", metavar="FOLDER", help="The gallery's folder.")
 
 GalleryPath = Annotated[str, _GALLERY]
 OptionalGalleryPath = Annotated[str | None, _GALLERY]
+
+SubjectId = Annotated[str, typer.Argument(metavar="SUBJECT", help="The person's id: any text.")]
+
+Force = Annotated[bool, typer.Option("--force", help="Enrol images even if they are poor or look wrongly labelled.")]
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 
@@ -43,7 +49,7 @@ Fpir = Annotated[
 
 Pattern = Annotated[
     str | None,
-    typer.Option("--pattern", metavar="PATTERN", help="How file names read, such as '{subject}_{hand}_*.png'."),
+    typer.Option("--pattern", metavar="PATTERN", help="How paths read, such as '{subject}_{hand}{shot}.png'."),
 ]
 
 HandSide = Annotated[

@@ -1,0 +1,143 @@
+"""Whether samples are what their label says: one hand, of this subject, and of nobody else."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+from dorsa.gallery.decisions import CLEAR_MARGIN, Scorer
+from dorsa.gallery.references import References
+from dorsa.gallery.results import EnrollmentError, Refusal, Side
+from dorsa.gallery.rows import Record
+from dorsa.scoring.fusion import linked_groups
+from dorsa.scoring.thresholds import identification_threshold, verification_threshold
+
+Verdict: TypeAlias = Side | EnrollmentError | None
+"""The side to store a sample under, or why it is refused."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A sample that is offered for enrolment."""
+
+    name: str
+    """For messages."""
+    features: bytes = field(repr=False)
+    capture: bytes | None = field(repr=False)
+    quality: int | None
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Whose hand the offers are said to show."""
+
+    subject: str
+    hand: Side | None
+    bulk: bool = False
+    """Labelled by a data set, and not by somebody who can be asked which hand it is."""
+
+
+def judge(
+    offers: Sequence[Offer], claim: Claim, held: Sequence[Record], everybody: References, scorer: Scorer
+) -> list[Verdict]:
+    """A verdict on each offer, given the samples that the subject holds.
+
+    Samples that match, directly or through others, form one hand. Where they disagree the largest group is
+    taken for the true one, so neither the order of the images nor one poor image decides.
+    """
+    groups = _hands(offers, claim.hand, held, scorer)
+    held_groups, offered_groups = groups[: len(held)], groups[len(held) :]
+    verdicts: dict[int, Verdict] = {}
+    sizes_of_new: dict[int, int] = {}
+    for group in np.unique(offered_groups):
+        members = [offer for offer, own in zip(offers, offered_groups, strict=True) if own == group]
+        sides = {record.hand for record, own in zip(held, held_groups, strict=True) if own == group}
+        if owner := _other_owner(_to_search(members, claim, known=bool(sides)), claim, everybody, scorer):
+            verdicts[group] = EnrollmentError(f"this hand is already enrolled as {owner!r}", Refusal.OTHER_SUBJECT)
+        elif sides:
+            verdicts[group] = _joining(sides, claim, held)
+        else:
+            sizes_of_new[group] = len(members)
+
+    hands_held = len(np.unique(held_groups))
+    taken = _new_hands(sizes_of_new, claim, held, hands_held)
+    verdicts |= {group: claim.hand if group in taken else _mismatch(claim, held) for group in sizes_of_new}
+    return [_naming(offer, verdicts[group]) for offer, group in zip(offers, offered_groups, strict=True)]
+
+
+def _hands(offers: Sequence[Offer], hand: Side | None, held: Sequence[Record], scorer: Scorer) -> np.ndarray:
+    """A label for the hand that each sample shows, the held ones first."""
+    features = [record.features for record in held] + [offer.features for offer in offers]
+    sides = np.array([record.hand or "" for record in held] + [""] * len(offers))
+    unsure = np.flatnonzero(sides == "")
+    links = (sides[:, None] == sides) & (sides != "")
+    # One person's hands can be alike, so it takes more to contradict a label than to confirm it.
+    needed = verification_threshold() + CLEAR_MARGIN * ((sides != "") & (sides != hand) & (hand is not None))
+    links[unsure] = scorer.pairs([features[n] for n in unsure], features) >= needed
+    return linked_groups(links)
+
+
+def _to_search(members: list[Offer], claim: Claim, *, known: bool) -> list[Offer]:
+    """A search costs the whole gallery, so an import makes one for each new hand, with its best sample."""
+    if not claim.bulk:
+        return members
+    return [] if known else [max(members, key=lambda offer: offer.quality or 0)]
+
+
+def _other_owner(offers: list[Offer], claim: Claim, everybody: References, scorer: Scorer) -> str | None:
+    """Anybody else whom ``identify`` would find with these probes."""
+    if not offers or not everybody.names:
+        return None
+    scores = scorer.subjects([offer.features for offer in offers], everybody)
+    found = np.flatnonzero(scores >= identification_threshold(len(everybody.names)))
+    names = (everybody.names[n] for n in found[np.argsort(-scores[found])])
+    return next((name for name in names if name != claim.subject), None)
+
+
+def _joining(sides: set[Side | None], claim: Claim, held: Sequence[Record]) -> Verdict:
+    """The verdict on offers that match held samples with these sides."""
+    labels = sides - {None}
+    if claim.hand is None:
+        return labels.pop() if len(labels) == 1 else None
+    if claim.hand in labels:
+        return claim.hand
+    if labels:
+        message = f"this is the {labels.pop()} hand of {claim.subject!r}, not the {claim.hand}"
+        return EnrollmentError(message, Refusal.OTHER_HAND)
+    return _mismatch(claim, held) if _holds(held, claim.hand) else claim.hand
+
+
+def _new_hands(sizes: dict[int, int], claim: Claim, held: Sequence[Record], hands_held: int) -> list[int]:
+    """Of groups of these sizes, which match nothing held, those to take for hands that the subject lacks."""
+    room = max(2 - hands_held, 0)
+    if claim.hand is not None:
+        room = 0 if _holds(held, claim.hand) else min(room, 1)
+    elif held and not claim.bulk:
+        room = 0  # it is the other hand, or the wrong person under this id: only the user knows
+    largest = sorted(sizes, key=lambda group: -sizes[group])
+    to_beat = sizes[largest[room]] if len(largest) > room else 0
+    taken = [group for group in largest[:room] if sizes[group] > to_beat]
+    one_image_a_hand = claim.bulk and len(held) + sum(sizes.values()) == 2
+    if claim.hand is not None or one_image_a_hand:
+        return taken
+    # Without sides, a lone image beside another hand's is likelier a stray than the second hand.
+    return [group for n, group in enumerate(taken) if sizes[group] > 1 or hands_held + n == 0]
+
+
+def _holds(held: Sequence[Record], hand: Side) -> bool:
+    return any(record.hand == hand for record in held)
+
+
+def _mismatch(claim: Claim, held: Sequence[Record]) -> EnrollmentError:
+    which = f"the {claim.hand} hand of " if claim.hand and (not held or _holds(held, claim.hand)) else ""
+    message = f"it does not match the {'enrolled' if held else 'other'} samples of {which}{claim.subject!r}"
+    if claim.hand is None:
+        message += "; if it is their other hand, say which hand it is"
+    return EnrollmentError(message, Refusal.MISMATCH)
+
+
+def _naming(offer: Offer, verdict: Verdict) -> Verdict:
+    if isinstance(verdict, EnrollmentError):
+        return EnrollmentError(f"cannot enrol {offer.name}: {verdict}", verdict.reason)
+    return verdict

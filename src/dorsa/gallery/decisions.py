@@ -1,0 +1,71 @@
+"""From probes and references to scores for each subject, and from those to a name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dorsa.gallery.references import References
+from dorsa.gallery.results import Candidate, Identification
+from dorsa.methods import Method, Ranks
+from dorsa.scoring.calibration import Calibration
+from dorsa.scoring.fusion import UNKNOWN, fuse, hands_among
+
+CLEAR_MARGIN = 3.0
+"""In score, so a factor of 1,000 in the rate."""
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A method with the calibration that the gallery uses."""
+
+    method: Method
+    calibration: Calibration
+
+    def pairs(self, probes: Sequence[bytes], references: Sequence[bytes]) -> np.ndarray:
+        """``(probes, references)``."""
+        if not probes or not references:
+            return np.zeros((len(probes), len(references)))
+        return self.calibration(self.method.raw_scores(probes, references))
+
+    def subjects(self, probes: Sequence[bytes], references: References) -> np.ndarray:
+        """``(subjects,)``: one person's probes, fused."""
+        hands = hands_among(self.pairs(probes, probes)) if len(probes) > 1 else None
+        return fuse(self.pairs(probes, references.features), references.subjects, references.sides, hands)
+
+    def search(self, probes: Sequence[bytes], references: References, threshold: float, top: int) -> Identification:
+        """The method may order the candidates its own way, but only the calibrated score can accept the first."""
+        if not references.names:
+            return Identification(None, False, 0.0, threshold, False, ())
+        scores = self.subjects(probes, references)
+        merits = _merits(self.method, probes, references) if isinstance(self.method, Ranks) else scores
+        order = np.lexsort((-scores, -merits))
+        score, rival = float(scores[order[0]]), float(scores[order[1:]].max(initial=0))
+        match = is_clear(score, rival, threshold)
+        return Identification(
+            subject=references.names[order[0]] if match else None,
+            match=match,
+            score=score,
+            threshold=threshold,
+            ambiguous=not match and rival >= threshold,
+            candidates=tuple(Candidate(references.names[n], float(scores[n])) for n in order[:top]),
+        )
+
+
+def is_clear(score: float, rival: float, threshold: float) -> bool:
+    """Whether to name the first candidate, given the best score of anybody else.
+
+    A rival that barely reaches the threshold, far behind, is the chance look-alike that the threshold allows
+    for. Any other means one hand under two ids, or two people's hands, and a door must not guess between them.
+    """
+    if rival < threshold:
+        return score >= threshold
+    return rival < threshold + CLEAR_MARGIN and score >= rival + CLEAR_MARGIN
+
+
+def _merits(method: Ranks, probes: Sequence[bytes], references: References) -> np.ndarray:
+    """Each subject's merit: that of its best hand for each probe, summed over the probes."""
+    keys, hands = np.unique(references.subjects * (UNKNOWN + 1) + references.sides, return_inverse=True)
+    first_hands = np.searchsorted(keys // (UNKNOWN + 1), np.arange(len(references.names)))
+    ranked = np.array([method.rank(probe, references.features, hands) for probe in probes])
+    return np.maximum.reduceat(ranked, first_hands, axis=1).sum(axis=0)

@@ -1,0 +1,52 @@
+"""Subject ids and sides, as people type them."""
+
+import re
+import unicodedata
+
+from dorsa.errors import GalleryError
+from dorsa.gallery.results import Side
+
+MAX_SUBJECT_LENGTH = 256
+"""In characters: room for any name or e-mail address."""
+
+_UNSEEN = r"[\s\ufeff\u200b\u200e\u200f]"
+"""Spaces, and the invisible marks that come along when text is pasted."""
+
+_UNSEEN_ENDS = re.compile(f"^{_UNSEEN}+|(?<!{_UNSEEN}){_UNSEEN}+$")  # the look-behind keeps the time linear
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+"""Control characters, line separators, and the marks that reverse the text that follows."""
+
+_SURROGATES = re.compile(r"[\ud800-\udfff]")
+"""What Python makes of command-line bytes that are not valid text."""
+
+
+def subject_id(text: str) -> str:
+    """The form in which an id is stored and compared: NFC, with nothing invisible at its ends.
+
+    Letter case and look-alike characters stay as they are: merging two people is worse than a failed look-up.
+    """
+    if not isinstance(text, str):
+        raise GalleryError(f"a subject id is text, such as '007', not {type(text).__name__}")
+    subject = unicodedata.normalize("NFC", _UNSEEN_ENDS.sub("", text))
+    if len(subject) > MAX_SUBJECT_LENGTH:
+        raise GalleryError(f"a subject id has at most {MAX_SUBJECT_LENGTH} characters, not {len(subject):,}")
+    if all(unicodedata.category(character) in ("Cf", "Zs") for character in subject):
+        raise GalleryError("a subject id cannot be blank")
+    if _CONTROLS.search(subject):
+        raise GalleryError(f"a subject id cannot hold control characters: {subject!r}")
+    if _SURROGATES.search(subject):
+        raise GalleryError(f"a subject id must be valid Unicode text: {subject!r}")
+    return subject
+
+
+def side_of(hand: str | None) -> Side | None:
+    """A side in any letter case, or ``None`` for one that is not given."""
+    match hand.strip().lower() if isinstance(hand, str) else hand:
+        case None:
+            return None
+        case "left":
+            return "left"
+        case "right":
+            return "right"
+    raise GalleryError(f"hand must be 'left' or 'right', not {hand!r}")

@@ -1,0 +1,6 @@
+"""Alembic runs this file to migrate the connection that ``migrate`` hands it."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"])
+context.run_migrations()

@@ -1,0 +1,98 @@
+"""Keep a gallery's templates those of its method as it is in this release, so that nobody enrols again."""
+
+import logging
+from dataclasses import replace
+
+from dorsa.capture import Capture
+from dorsa.errors import CaptureError, GalleryError, MethodError, TemplateError
+from dorsa.gallery.folder import Folder
+from dorsa.gallery.rows import Record, Rows, Settings, Subject
+from dorsa.gallery.store import Store, newer_release, this_release
+from dorsa.machine import in_parallel
+from dorsa.methods import METHOD_NAMES, Method, MethodSource, load_method
+from dorsa.template import kind_of
+
+_log = logging.getLogger("dorsa")
+
+_SUBJECTS_A_COMMIT = 16
+"""So few that others wait only a moment for the lock, and an interruption loses little."""
+
+
+def gallery_method(source: MethodSource) -> Method:
+    """A method that a gallery can use: one that a later release can load again from its name alone."""
+    method = load_method(source)
+    try:
+        by_name = load_method(method.name)
+        if by_name.calibration and kind_of(by_name) == kind_of(method):
+            return by_name
+    except MethodError:
+        pass
+    raise GalleryError(f"a gallery cannot use {method.name} with a trained model or changed options: use consensus")
+
+
+def settings_for(method: Method) -> Settings:
+    return Settings(method.name, method.version, kind_of(method), this_release())
+
+
+def take_up(store: Store, folder: Folder, asked: Method | None) -> Method:
+    """The gallery's method, with every template that can be derived again brought up to its version."""
+    with store.transaction() as rows:
+        settings = rows.settings()
+    if asked is not None and asked.name != settings.method:
+        raise GalleryError(f"the gallery {folder.name} uses the method {settings.method}, not {asked.name}")
+    if settings.method not in METHOD_NAMES or settings.version > (method := load_method(settings.method)).version:
+        raise newer_release(folder, settings.release, settings.kind)
+    if settings.kind != kind_of(method) or not settings.derived:
+        _derive_all(store, method)
+    return method
+
+
+def current_settings(rows: Rows, method: Method) -> Settings:
+    """The settings, unless another process has moved the gallery on to templates that this one cannot score."""
+    settings = rows.settings()
+    if settings.kind != kind_of(method):
+        raise GalleryError(f"dorsa {settings.release} has changed the gallery to {settings.kind}: restart this program")
+    return settings
+
+
+def _derive_all(store: Store, method: Method) -> None:
+    """It may be interrupted anywhere, or run in several processes at once: each record names its own kind."""
+    with store.transaction(write=True) as rows:
+        if (old := rows.settings()).kind != kind_of(method):
+            rows.set_settings(replace(settings_for(method), derived=False))
+            if old.calibration:
+                _log.warning("The gallery's fitted calibration was for %s: run 'dorsa calibrate' again.", old.kind)
+        names = rows.names()
+    _log.info("Deriving the gallery's templates again, for %s.", kind_of(method))
+    left = 0
+    for start in range(0, len(names), _SUBJECTS_A_COMMIT):
+        with store.transaction(write=True) as rows:
+            current_settings(rows, method)
+            subjects = filter(None, map(rows.subject, names[start : start + _SUBJECTS_A_COMMIT]))
+            left += _derive(rows, list(subjects), method)
+    with store.transaction(write=True) as rows:
+        rows.set_settings(replace(current_settings(rows, method), derived=True))
+    if left:
+        _log.warning("Samples that cannot be derived again: %s. They are kept, and listed as outdated.", left)
+
+
+def _derive(rows: Rows, subjects: list[Subject], method: Method) -> int:
+    """Derive these subjects' outdated templates again, and count those that cannot be."""
+    kind = kind_of(method)
+    outdated = [
+        (s, row.id, row.record) for s in subjects for row in s.samples if row.record and row.record.kind != kind
+    ]
+
+    def derived(sample: tuple[Record, bytes | None]) -> Record | None:
+        record, capture = sample
+        try:
+            return replace(record, kind=kind, features=method.extract(Capture.from_bytes(capture))) if capture else None
+        except (CaptureError, TemplateError):
+            return None
+
+    stored = ((record, rows.capture(subject, sample)) for subject, sample, record in outdated)
+    records = list(in_parallel(derived, stored))
+    for (subject, sample, _), record in zip(outdated, records, strict=True):
+        if record:
+            rows.set_record(subject, sample, record)
+    return records.count(None)
