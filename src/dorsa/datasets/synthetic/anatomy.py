@@ -31,11 +31,11 @@ def anatomy_of(identity: int, hand: str) -> Anatomy:
     person, own = Random(f"person {identity}"), Random(f"hand {identity} {hand}")
     build = Build.draw(person)
     size = person.gauss(1, 0.075)
-    fat = person.betavariate(2, 3.5)
-    hairiness = person.random() ** 3
+    fat = person.betavariate(2.5, 3.5)
+    hairiness = person.random() ** 4
 
     veins = dabs_of(grow_veins(build, own))
-    veins = Dabs(veins.centres, veins.widths * (0.85 + 0.55 * fat), veins.darkness * 1.6 * (1 - fat) ** 1.1)
+    veins = Dabs(veins.centres, veins.widths * (0.85 + 0.5 * fat), veins.darkness * 2.0 * (1 - fat) ** 0.8)
     skin = _skin(hairiness, np.random.default_rng(own.getrandbits(64)))
     return Anatomy(build, size, veins, _relief(build, 1.2 - fat, own), skin)
 
@@ -47,14 +47,19 @@ def _relief(build: Build, leanness: float, random: Random) -> Dabs:
     strokes = []
     for knuckle in build.knuckles:
         wrist = complex(0.3 * knuckle.real - 0.2, WRIST)
-        strokes.append(Stroke(knuckle, knuckle * 0.95 - 0.5j, (0.13, 0.2), (-0.3, -shade(0.08))))
-        strokes.append(Stroke(knuckle - 0.2j, wrist, (0.055, 0.08), (-shade(0.07) * leanness, 0)))
+        strokes.append(Stroke(knuckle, knuckle * 0.95 - 0.5j, (0.15, 0.2), (-0.36, -shade(0.1))))
+        strokes.append(Stroke(knuckle - 0.2j, wrist, (0.055, 0.08), (-shade(0.1) * leanness, 0)))
     for gap in build.gaps()[1:4]:
-        strokes.append(Stroke(gap + 0.15j, gap * 0.97 - 0.4j, (0.1, 0.06), (shade(0.5), 0)))
-        strokes.append(Stroke(gap, complex(0.55 * gap.real, -0.9), (0.07, 0.12), (shade(0.08) * leanness, 0)))
+        strokes.append(Stroke(gap + 0.15j, gap * 0.97 - 0.4j, (0.12, 0.06), (shade(0.45), 0)))
+        strokes.append(Stroke(gap, complex(0.55 * gap.real, -0.9), (0.07, 0.12), (shade(0.12) * leanness, 0)))
     thumb_side = 1.15 + build.thumb_side
-    strokes.append(Stroke(thumb_side + 0.15 + 0.3j, thumb_side - 0.35 - 1.3j, (0.14, 0.26), (shade(0.45), shade(0.5))))
-    strokes.append(Stroke(-1.1 + 0.3j, -0.95 - 1.4j, (0.15, 0.2), (shade(0.1), shade(0.2))))
+    strokes.append(Stroke(thumb_side + 0.15 + 0.3j, thumb_side - 0.35 - 1.3j, (0.14, 0.26), (shade(0.5), shade(0.75))))
+    strokes.append(Stroke(-1.1 + 0.3j, -0.95 - 1.4j, (0.15, 0.2), (shade(0.15), shade(0.25))))
+    for _ in range(14):  # fascia and deep vessels, too blurred to tell apart
+        start = complex(random.uniform(-1, 1.1), random.uniform(-1.2, 0.6))
+        end = start + random.uniform(0.5, 1.2) * complex(random.gauss(-0.25 * start.real - 0.15, 0.25), -1)
+        width, darkness = random.uniform(0.05, 0.12), random.gauss(0.015, 0.045)
+        strokes += [Stroke(start, tip, (width, width), (darkness, 0)) for tip in (end, 2 * start - end)]
     return dabs_of(strokes)
 
 
@@ -65,12 +70,14 @@ def _skin(hairiness: float, random: np.random.Generator) -> Dabs:
     def spots(centres: np.ndarray, width: float, darkness: np.ndarray) -> Dabs:
         return Dabs(centres, width * random.uniform(0.6, 1.4, len(centres)), darkness)
 
-    roots = scattered(int(700 * hairiness), WRIST - 0.5, 0.6)
-    lie = 0.014 * np.exp(1j * random.normal(random.normal(-0.4, 0.3), 0.3, len(roots)))
-    hairs = (roots[:, None] + lie[:, None] * np.arange(7)).ravel()
+    roots = scattered(int(600 * hairiness), WRIST - 0.5, 0.6)
+    lie = 0.016 * np.exp(1j * random.normal(random.normal(-0.4, 0.3), 0.3, len(roots)))
+    curl = 1 + 1j * random.normal(0, 0.04, (len(roots), 1)) * np.arange(10)
+    hairs = (roots[:, None] + lie[:, None] * np.arange(10) * curl).ravel()
+    thickness = random.exponential(0.3 * hairiness, len(roots)) * np.exp(-0.6 * (roots.real + 1.2))
     return joined(
-        spots(scattered(110, ELBOW, 3.5), 0.2, random.normal(0, 0.035, 110)),
-        spots(scattered(300, WRIST - 0.5, 1.3), 0.06, random.normal(0, 0.016, 300)),
-        spots(scattered(1500, WRIST - 0.5, 0.9), 0.008, random.exponential(0.04 + 0.08 * hairiness, 1500)),
-        spots(hairs, 0.005, np.repeat(random.exponential(0.25 * hairiness, len(roots)), 7)),
+        spots(scattered(110, ELBOW, 3.5), 0.2, random.normal(0, 0.028, 110)),
+        spots(scattered(300, WRIST - 0.5, 1.3), 0.06, random.normal(0, 0.014, 300)),
+        spots(scattered(1500, WRIST - 0.5, 0.9), 0.007, random.uniform(0, 0.08 + 0.2 * hairiness, 1500)),
+        Dabs(hairs, np.full(len(hairs), 0.005), np.repeat(thickness, 10)),
     )

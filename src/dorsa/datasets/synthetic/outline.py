@@ -23,7 +23,7 @@ _SHOULDER = -60.0
 _KNUCKLES = (-0.8 + 0.88j, -0.29 + 1.08j, 0.37 + 1.23j, 1.02 + 1.06j)
 """The tip of each knuckle of a fist, from the little finger on."""
 
-_FINGERS = ((1.6, 0.2, 0.26), (2.05, 0.235, 0.08), (2.2, 0.255, -0.03), (2.0, 0.25, -0.17))
+_FINGERS = ((1.5, 0.25, 0.2), (1.9, 0.28, 0.07), (2.05, 0.3, -0.02), (1.85, 0.29, -0.13))
 """Length, half width and angle (radians) of each finger, from the little finger on."""
 
 
@@ -48,8 +48,8 @@ class Build:
             knuckles=tuple(
                 tip + complex(random.gauss(0, 0.025), random.gauss(slant * tip.real, 0.025)) for tip in _KNUCKLES
             ),
-            boniness=random.uniform(0.08, 0.2),
-            wrist=random.gauss(0.68, 0.04),
+            boniness=random.uniform(0.05, 0.18),
+            wrist=random.gauss(0.71, 0.04),
             little_side=random.gauss(0, 0.05),
             thumb_side=random.gauss(0, 0.07),
             finger_length=random.gauss(1, 0.05),
@@ -66,11 +66,11 @@ class Build:
         gaps, axis, bulge = self.gaps(), -0.15, self.thumb_side + thumb
         arm = [(0.92, _SHOULDER), (0.92, ELBOW), (0.9, -6.0), (self.wrist + 0.07, -3.2), (self.wrist, WRIST - 0.3)]
         corners = [complex(axis - half, y) for half, y in arm]
-        corners += [axis - self.wrist - 0.02 - 1.25j, -1.02 - self.little_side - 0.45j, -1.05 + 0.25j]
+        corners += [axis - self.wrist - 0.02 - 1.25j, -1.05 - self.little_side - 0.45j, -1.07 + 0.25j]
         corners += [little - 0.27 - 0.12j, little + 0.06j, gaps[1]]
         corners += [ring - 0.1, ring + 0.06 + 0.04j, gaps[2], middle - 0.08 + 0.03j, middle + 0.08 + 0.03j, gaps[3]]
-        corners += [index + 0.05j, index + 0.29 - 0.14j, index + 0.25 - 0.6j, 1.1 + bulge - 0.25j]
-        corners += [0.8 + 1.2 * bulge - 0.95j]
+        corners += [index + 0.05j, index + 0.29 - 0.14j, index + 0.25 - 0.6j, 1.17 + bulge - 0.25j]
+        corners += [0.9 + 1.2 * bulge - 0.95j]
         corners += [complex(axis + half, y) for half, y in reversed(arm)]
         return _rounded(np.array(corners))
 
@@ -82,19 +82,19 @@ class Build:
             reach = 1j * cmath.rect(length * self.finger_length + 0.3, angle * spread + random.gauss(0, 0.025))
             digits.append((root, root + reach, half))
         heading = 1j * cmath.rect(1, -0.55 - 0.2 * spread + random.gauss(0, 0.08))
-        root = 0.2 - 1.2j
+        root = 0.25 - 1.15j
         joint = root + 1.5 * heading
         return [
             *digits,
-            (joint - 0.4 * heading, joint + 1.25 * heading * cmath.rect(1, 0.15), 0.29),
-            (root, joint, 0.46),
+            (joint - 0.6 * heading, joint + 1.1 * heading * cmath.rect(1, 0.1), 0.31),
+            (root, joint - 0.1 * heading, 0.42),
         ]
 
 
 def digit_outline(root: complex, tip: complex, half_width: float) -> np.ndarray:
     """A finger that tapers to a round tip."""
     along = (tip - root) / abs(tip - root) * half_width
-    side = [(root - along, 1.1), (root + (tip - root) * 0.3, 1.05), (root + (tip - root) * 0.6, 0.98), (tip, 0.78)]
+    side = [(root - along, 1.1), (root + (tip - root) * 0.3, 1.05), (root + (tip - root) * 0.6, 0.98), (tip, 0.9)]
     left, right = ([point + sign * along * width for point, width in side] for sign in (1j, -1j))
     return _rounded(np.array(left + right[::-1]))
 

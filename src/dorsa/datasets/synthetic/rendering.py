@@ -8,7 +8,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from dorsa.datasets.synthetic.anatomy import Anatomy, anatomy_of
+from dorsa.datasets.synthetic.anatomy import anatomy_of
 from dorsa.datasets.synthetic.outline import digit_outline
 from dorsa.datasets.synthetic.pose import Pose, Ripple, Variation
 from dorsa.datasets.synthetic.strokes import Dabs, Stroke, dabs_of, joined, paint
@@ -21,10 +21,10 @@ Shape = Literal["fist", "open"]
 FRAME = (560, 752)
 """(height, width) in pixels, as a common near-infrared sensor has them."""
 
-_UNIT = {"fist": 0.3, "open": 0.17}
+_UNIT = {"fist": 0.305, "open": 0.17}
 """A hand unit as a share of the frame's shorter side, such that the hand just fits."""
 
-_MIDDLE = {"fist": 0.1 + 0.1j, "open": 0.3 + 0.8j}
+_MIDDLE = {"fist": 0.1 + 0.02j, "open": 0.3 + 0.8j}
 """The point of the hand that lies in the middle of the frame."""
 
 _FINEST_UNIT = 84
@@ -119,21 +119,24 @@ def _render(
         return (posed if hand == "right" else -posed.conj()) * cmath.rect(unit, math.radians(framing.turn)) + middle
 
     back = to_pixels(anatomy.build.back(thumb=vary(0.05)))
-    dabs, outlines = _marks(anatomy, vary), [back]
-    lamp, exposure, focus = vary.point(0.1), 0.77 * math.exp(vary(0.06)), 0.008 * math.exp(vary(0.5))
+    veins, outlines = _swollen(anatomy.veins, vary), [back]
+    dabs = joined(anatomy.skin, anatomy.relief._replace(darkness=anatomy.relief.darkness * math.exp(vary(0.15))))
+    lamp, exposure, focus = vary.point(0.05) + 0.05j, 0.83 * math.exp(vary(0.04)), 0.008 * math.exp(vary(0.5))
     if shape == "open":
         digits = anatomy.build.digits(1 + vary(0.3), vary.shot)
         outlines += [to_pixels(digit_outline(*digit)) for digit in digits]
         dabs = joined(dabs, _creases_and_nails(digits[:5]))
 
     darkness = np.zeros((height, width), np.float32)
+    paint(darkness, to_pixels(veins.centres), veins.widths * unit, veins.darkness)
+    darkness /= 1 + 0.7 * darkness  # light scatters round a vein, so two that cross are little darker than one
     paint(darkness, to_pixels(dabs.centres), dabs.widths * unit, dabs.darkness)
     silhouette = _filled(outlines, (height, width))
     coverage = _blurred(silhouette, 0.5)
     brightness = _shaded(
         cv2.exp(-_blurred(darkness, focus * unit)),
         coverage,
-        _blurred(silhouette, 0.05 * unit),
+        _blurred(silhouette, 0.06 * unit),
         _blurred(silhouette, 0.3 * unit),
         lamp / unit,
         middle,
@@ -143,16 +146,11 @@ def _render(
     return Rendering(brightness, coverage, float(radius))
 
 
-def _marks(anatomy: Anatomy, vary: Variation) -> Dabs:
-    """Veins swell and fade with warmth and grip, and slide under the skin; knuckles stand out with the clench."""
-    veins, relief = anatomy.veins, anatomy.relief
+def _swollen(veins: Dabs, vary: Variation) -> Dabs:
+    """Veins swell and fade with warmth and grip, and slide under the skin."""
     slide = Ripple.draw(vary, height=0.012, wavelength=1.6)(veins.centres)
-    fullness = np.exp(vary(0.12) + Ripple.draw(vary, height=0.2, wavelength=1.8)(veins.centres).real)
-    return joined(
-        Dabs(veins.centres + slide, veins.widths * fullness**0.3, veins.darkness * fullness),
-        relief._replace(darkness=relief.darkness * math.exp(vary(0.15))),
-        anatomy.skin,
-    )
+    fullness = np.exp(vary(0.1) + Ripple.draw(vary, height=0.17, wavelength=1.8)(veins.centres).real)
+    return Dabs(veins.centres + slide, veins.widths * fullness**0.3, veins.darkness * fullness)
 
 
 def _creases_and_nails(digits: list[tuple[complex, complex, float]]) -> Dabs:
@@ -207,7 +205,8 @@ def _shaded(
             light = np.float32(exposure) * (one + slope / (one + np.float32(2) * abs(slope)))
             edge = max(np.float32(1.85) * rim[y, x] - np.float32(0.85), np.float32(0))
             value = skin[y, x] * light * edge * (np.float32(0.25) + np.float32(0.75) * dome[y, x])
-            brightness[y, x] = min(value, one) * coverage[y, x]
+            glare = max(value - np.float32(0.68), np.float32(0))  # skin scatters light, which flattens highlights
+            brightness[y, x] = (value - glare + glare / (one + np.float32(3.5) * glare)) * coverage[y, x]
     return brightness
 
 

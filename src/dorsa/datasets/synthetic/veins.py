@@ -16,12 +16,12 @@ def grow_veins(build: Build, random: Random) -> list[Stroke]:
     """The veins in hand units, as dark as on a hand of ordinary contrast."""
     network = _Network(random)
     sources = build.gaps()
-    arch_height = random.gauss(0.25, 0.17)
+    arch_height = random.gauss(0.2, 0.13)
     arch = [
-        complex(source.real * 0.94 + random.gauss(0, 0.09), min(0.6, random.gauss(arch_height + sag, 0.2)))
-        for source, sag in zip(sources, (-0.35, -0.15, 0.05, 0.2, -0.15), strict=True)
+        complex(source.real * 0.9 + random.gauss(0, 0.09), min(0.5, random.gauss(arch_height + sag, 0.2)))
+        for source, sag in zip(sources, (-0.5, -0.25, 0.05, 0.25, -0.15), strict=True)
     ]
-    calibres = [random.uniform(0.45, 0.9) for _ in arch]
+    calibres = [random.uniform(0.55, 0.9) for _ in arch]
 
     runs = [[0]]
     for node in range(1, len(arch)):
@@ -31,24 +31,26 @@ def grow_veins(build: Build, random: Random) -> list[Stroke]:
             runs.append([node])
     for run in sorted(runs, key=len, reverse=True):
         outlet = min(random.choice(run), random.choice(run))
-        for node in run:
-            calibres[node] += 0.14 * len(run) * 0.65 ** abs(node - outlet)
+        pull = random.uniform(0, 0.6)
+        for node in run:  # the arch widens towards its outlet, and leans into the trunk
+            calibres[node] += 0.09 * len(run) * 0.65 ** abs(node - outlet)
+            arch[node] -= 1j * pull * (0.4 ** abs(node - outlet) - 0.15)
         for near, far in pairwise(run):
             calibre = min(calibres[near], calibres[far])
             network.add(arch[near], arch[far], calibre, calibre)
         network.drain(arch[outlet], calibres[outlet])
         for node in run:
-            if node != outlet and random.random() < 0.35:
-                network.drain(arch[node], random.uniform(0.4, 0.9))
+            if node != outlet and random.random() < 0.5:
+                network.drain(arch[node], random.uniform(0.35, 0.85))
 
     for gap, (source, node) in enumerate(zip(sources, arch, strict=True)):
         if gap in (1, 2, 3):
             network.add(node, source, random.uniform(0.5, 0.95), random.uniform(0.2, 0.7))
         else:
-            network.add(node, complex(source.real * 1.25, node.imag + random.gauss(0, 0.3)), calibres[gap], 0.5)
+            network.add(node, complex(source.real * 1.25, node.imag + random.gauss(0, 0.4)), 0.7 * calibres[gap], 0.3)
     for _ in range(random.randint(0, 3)):
         network.bridge()
-    for _ in range(random.randint(5, 16)):
+    for _ in range(random.randint(8, 18)):
         network.sprout()
     return network.veins + network.forearm
 
@@ -66,9 +68,9 @@ class _Network:
         """A vein between two calibres. The deeper it dives towards its end, the wider and fainter it looks."""
         random, length = self.random, min(abs(end - start), 1.5)
         shallow = random.lognormvariate(0, 0.22)
-        widths = (0.016 + 0.021 * first, (0.016 + 0.021 * last) * (1 + depth))
-        darkness = (0.27 * first * shallow, 0.27 * last * shallow / (1 + 1.5 * depth))
-        bends = [random.gauss(0, spread * length) for spread in (0.06, 0.025, 0.007)]
+        widths = (0.019 + 0.021 * first, (0.019 + 0.021 * last) * (1 + depth))
+        darkness = (0.25 * first * shallow, 0.25 * last * shallow / (1 + 1.5 * depth))
+        bends = [random.gauss(0, spread * length) for spread in (0.045, 0.018, 0.006)]
         return Stroke(start, end, widths, darkness, bends)
 
     def add(self, start: complex, end: complex, first: float, last: float, depth: float = 0.0) -> None:
@@ -78,12 +80,12 @@ class _Network:
         """Lead a node of the arch into a trunk that passes near, or else to the wrist and up the forearm."""
         random = self.random
         if self.trunks and random.random() < 0.6:
-            junction = random.choice(self.trunks).at(random.uniform(0.3, 1))
-            if node.imag - junction.imag > 0.7 * abs(node.real - junction.real):
-                self.add(node, junction, calibre, calibre, random.uniform(0, 0.5))
+            junction = random.choice(self.trunks).at(random.uniform(0.3, 0.9))
+            if node.imag - junction.imag > 0.9 * abs(node.real - junction.real) > 0.25:
+                self.add(node, junction, calibre, 0.7 * calibre, random.uniform(0, 0.5))
                 return
-        wrist = complex(min(max(random.gauss(0.45 * node.real - 0.3, 0.25), -0.8), 0.45), WRIST - 0.1)
-        depth = random.uniform(0.1, 1)
+        wrist = complex(min(max(random.gauss(0.55 * node.real - 0.3, 0.17), -0.8), 0.45), WRIST - 0.1)
+        depth = random.uniform(0, 0.7)
         self.add(node, wrist, calibre, calibre, depth)
         self.trunks.append(self.veins[-1])
         while wrist.imag > ELBOW:
@@ -99,11 +101,11 @@ class _Network:
         """Close a loop between two veins."""
         start = self.anywhere()
         end = min((self.anywhere() for _ in range(4)), key=lambda point: abs(abs(point.real - start.real) - 0.45))
-        calibre = self.random.uniform(0.3, 0.75)
+        calibre = self.random.uniform(0.25, 0.65)
         self.add(start, end, calibre, calibre)
 
     def sprout(self) -> None:
-        """A small vein that forks off, mostly towards the fingers, and fades."""
+        """A small vein that forks off, mostly along the hand, and fades."""
         start, random = self.anywhere(), self.random
-        heading = 1j * cmath.rect(random.uniform(0.3, 0.9), random.gauss(0, 0.9))
-        self.add(start, start + heading, random.uniform(0.12, 0.42), random.uniform(0.03, 0.2))
+        heading = random.choice((1j, 1j, -1j)) * cmath.rect(random.uniform(0.4, 1.1), random.gauss(0, 0.7))
+        self.add(start, start + heading, random.uniform(0.1, 0.35), random.uniform(0.03, 0.2))
