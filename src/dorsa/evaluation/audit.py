@@ -1,0 +1,93 @@
+"""Point out likely label errors and duplicate files. Nothing is relabelled: a person must look."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from dorsa.datasets.dataset import counted
+from dorsa.evaluation.workbench import Workbench
+from dorsa.methods import Method, load_method
+from dorsa.scoring.thresholds import verification_threshold
+
+_FALSE_ALARM = 0.01
+"""The chance that a data set with sound labels has any image that is taken for another hand."""
+
+_UNRELATED = 2.0
+"""A score that one stranger in a hundred reaches."""
+
+_CANDIDATES = 8
+"""Samples of a hand that are tried as its anchor."""
+
+_ROWS = 1024
+"""Images a step, which keeps the memory flat."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Literal["duplicate", "same_hand", "wrong_hand", "swapped_sides", "odd_one_out"]
+    message: str
+    files: tuple[str, ...]
+
+
+def audit(bench: Workbench) -> tuple[Finding, ...]:
+    """Hold every image against one anchor of each hand, by the default method whichever is being evaluated."""
+    method = load_method()
+    described = bench.described(method, range(len(bench.labels.hand)))
+    copies = defaultdict(list)
+    for sample, one in enumerate(described):
+        if one:
+            copies[one.pixels_digest].append(sample)
+    duplicates = [_duplicate(bench, samples) for samples in copies.values() if len(samples) > 1]
+    return (*duplicates, *_label_errors(bench, method, np.flatnonzero([one is not None for one in described])))
+
+
+def _duplicate(bench: Workbench, samples: list[int]) -> Finding:
+    hands = [bench.labels.hands.names[hand] for hand in np.unique(bench.labels.hand[samples])]
+    message = f"{len(samples)} files of {' and '.join(hands)} hold the same image"
+    return Finding("duplicate", message, tuple(bench.labels.names[samples]))
+
+
+def _label_errors(bench: Workbench, method: Method, usable: np.ndarray) -> Iterator[Finding]:
+    if not len(usable):
+        return
+    labels, names = bench.labels, bench.labels.hands.names
+    hands, starts = np.unique(labels.hand[usable], return_index=True)
+    chosen = [_anchor(bench, method, samples) for samples in np.split(usable, starts[1:])]
+    anchors, backed = map(np.array, zip(*chosen, strict=True))
+    alarm = max(verification_threshold(), math.log10(len(usable) * len(anchors) / _FALSE_ALARM))
+    alike, wrong, odd = defaultdict(list), defaultdict(list), []
+    for start in range(0, len(usable), _ROWS):
+        samples = usable[start : start + _ROWS]
+        raw = bench.scores(method, samples, anchors, description="checking labels")[..., 0]
+        for sample, scores in zip(samples, method.calibration(raw), strict=True):
+            own = int(np.searchsorted(hands, labels.hand[sample]))
+            fit, scores[own] = scores[own], 0
+            other = int(scores.argmax())
+            if scores[other] >= alarm and fit >= verification_threshold():
+                alike[hands[min(own, other)], hands[max(own, other)]].append(sample)
+            elif scores[other] >= alarm:
+                wrong[hands[own], hands[other]].append(sample)
+            elif fit < _UNRELATED and backed[own]:
+                odd.append(sample)
+    for (first, second), found in alike.items():
+        message = f"{names[first]} and {names[second]} look like one hand"
+        yield Finding("same_hand", message, tuple(labels.names[found]))
+    for (labelled, seen), found in wrong.items():
+        message = f"{counted(len(found), 'image')} labelled {names[labelled]} may show {names[seen]}"
+        swapped = labels.hands.people[labelled] == labels.hands.people[seen]
+        yield Finding("swapped_sides" if swapped else "wrong_hand", message, tuple(labels.names[found]))
+    for sample in odd:
+        message = f"an image labelled {names[labels.hand[sample]]} is unlike the rest: a poor capture, or another hand"
+        yield Finding("odd_one_out", message, (labels.names[sample],))
+
+
+def _anchor(bench: Workbench, method: Method, samples: np.ndarray) -> tuple[int, bool]:
+    """The first of the samples that match most of the others, and whether it matches any."""
+    candidates = samples[:: math.ceil(len(samples) / _CANDIDATES)]
+    scores = method.calibration(bench.scores(method, samples, candidates, description=None)[..., 0])
+    backing = ((scores >= verification_threshold()) & (samples[:, None] != candidates)).sum(axis=0)
+    return candidates[backing.argmax()], bool(backing.any())

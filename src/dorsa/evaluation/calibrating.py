@@ -1,0 +1,201 @@
+"""Check a method's promised false-match rate on a data set, and fit a calibration to it."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dorsa.datasets import Dataset, read_dataset
+from dorsa.datasets.dataset import in_natural_order
+from dorsa.errors import DatasetError
+from dorsa.evaluation.audit import Finding, audit
+from dorsa.evaluation.comparisons import FAILED
+from dorsa.evaluation.entrants import require_unseen
+from dorsa.evaluation.labels import Labels, places_in_runs
+from dorsa.evaluation.metrics import FMRS, RULE_OF_THREE, Rate, real_fmr, resampled_people
+from dorsa.evaluation.outcomes import Trials
+from dorsa.evaluation.workbench import Failure, Progress, Workbench, without_progress
+from dorsa.methods import DEFAULT_METHOD, Method, MethodSource, UncalibratedError, load_method
+from dorsa.scoring.calibration import Calibration
+from dorsa.scoring.thresholds import verification_threshold
+
+MAX_IMAGES = 2000
+"""Two million pairs show a rate of about 1e-6. Larger data gives its hands' first samples."""
+
+_LEAST_PEOPLE = 10
+"""With fewer, resampling people says little of the look-alikes whom the data lacks."""
+
+_FOLDS, _ROUNDS = 3, 4
+_ROWS = 64
+
+
+@dataclass(frozen=True)
+class CalibrationCheck:
+    """How a calibration fares on strangers' hands of the same side. Mappings are by the promised rate."""
+
+    dataset: str
+    people: int
+    stranger_pairs: int
+
+    shows_to: float
+    """The smallest false-match rate that so many pairs can show."""
+
+    real_fmr: Mapping[float, Rate]
+    """Under the calibration in use; empty if the method has none."""
+
+    holds: bool
+    """False if the whole interval of a real rate lies above its promise."""
+
+    fitted: Calibration | None
+    """The fit to this data alone; ``None`` if it is too small."""
+
+    cross_validation: Mapping[float, float]
+    """Real over promised rate, when the fit is made without the people that it is tested on."""
+
+    proposed: Calibration | None
+    """The stricter, at every score, of the fit and the calibration in use. It is what a gallery may store."""
+
+    accepted: float | None
+    """The share of genuine pairs accepted at the default threshold now, and then under ``proposed``."""
+
+    accepted_if_proposed: float | None
+    findings: tuple[Finding, ...]
+    failures: tuple[Failure, ...]
+
+    def to_store(self, *, force: bool = False) -> Calibration:
+        """``proposed``, for ``Gallery.set_calibration``.
+
+        Raises:
+            DatasetError: The data is too small; or, unless forced, one hand seems to be there under two people.
+                Its pairs would count as false matches, and the gallery would then turn everybody away.
+        """
+        if self.proposed is None:
+            have = f"{self.people:,} people and {self.stranger_pairs:,} pairs"
+            raise DatasetError(f"nothing stored: a fit needs {_LEAST_PEOPLE} people and 1,000 pairs, not {have}")
+        if not force and (doubts := [one.message for one in self.findings if one.kind in ("same_hand", "wrong_hand")]):
+            raise DatasetError(f"nothing stored: {doubts[0]}. Correct the labels or, if they are right, use --force")
+        return self.proposed
+
+
+def check_calibration(
+    dataset: Dataset | str | os.PathLike[str],
+    method: MethodSource = DEFAULT_METHOD,
+    in_use: Calibration | None = None,
+    *,
+    seed: int = 0,
+    progress: Progress = without_progress,
+) -> CalibrationCheck:
+    """Compare every two hands of one side, test the promise, fit a calibration, and cross-validate it over people.
+
+    ``in_use`` is a gallery's calibration; by default, the method's own.
+
+    Raises:
+        DatasetError: The data has no two people's usable hands of one side.
+    """
+    data, loaded = dataset if isinstance(dataset, Dataset) else read_dataset(dataset), load_method(method)
+    require_unseen(loaded.name, loaded, data)
+    bench = Workbench(_within_limit(data), progress=progress)
+    genuine, strangers = _same_side_pairs(bench, loaded)
+    if not strangers.total:
+        fault = "".join(f" ({failure.file}: {failure.message})" for failure in [*bench.failures.values()][:1])
+        raise DatasetError(f"calibration needs two people's usable hands of the same side{fault}")
+    in_use, fitted = in_use or _own_calibration(loaded), _fitted(strangers)
+    proposed = stricter_of(fitted, in_use) if fitted and in_use else fitted
+    draws = resampled_people(int(bench.labels.person.max()) + 1, seed)
+    rates = real_fmr(replace(strangers, scores=in_use(strangers.scores)), draws) if in_use else {}
+
+    def accepted(calibration: Calibration | None) -> float | None:
+        return (
+            float(np.mean(calibration(genuine) >= verification_threshold())) if calibration and len(genuine) else None
+        )
+
+    return CalibrationCheck(
+        dataset=data.summary(),
+        people=len(_people(strangers)),
+        stranger_pairs=strangers.total,
+        shows_to=min(1, RULE_OF_THREE / strangers.total),
+        real_fmr=rates,
+        holds=not any(rate.low is not None and rate.low > fmr for fmr, rate in rates.items()),
+        fitted=fitted,
+        cross_validation=_cross_validated(strangers, seed),
+        proposed=proposed,
+        accepted=accepted(in_use),
+        accepted_if_proposed=accepted(proposed),
+        findings=audit(bench),
+        failures=tuple(failure for _, failure in sorted(bench.failures.items())),
+    )
+
+
+def stricter_of(one: Calibration, other: Calibration) -> Calibration:
+    """A calibration that gives no raw score more than either does, however far it is continued."""
+    levels = np.union1d(one.scores, other.scores)
+    both = np.array([_raw_at(calibration, levels) for calibration in (one, other)])
+    raw = both.max(axis=0)
+    raw[-1] = max(raw[-1], raw[-2] + (both[:, -1] - both[:, -2]).max())
+    rising = np.diff(raw, prepend=-np.inf) > 0
+    return Calibration(tuple(raw[rising].tolist()), tuple(levels[rising].tolist()))
+
+
+def _raw_at(calibration: Calibration, levels: np.ndarray) -> np.ndarray:
+    """The inverse of a calibration is a line of the same kind."""
+    return Calibration(calibration.scores, calibration.raw)(levels)
+
+
+def _own_calibration(method: Method) -> Calibration | None:
+    try:
+        return method.calibration
+    except UncalibratedError:
+        return None
+
+
+def _within_limit(dataset: Dataset) -> Labels:
+    """As many hands as may be, since people and not images make the tail."""
+    samples = in_natural_order(dataset.samples)
+    places = places_in_runs(Labels.of(replace(dataset, samples=samples)).hand)
+    kept = np.sort(np.argsort(places, kind="stable")[:MAX_IMAGES])
+    return Labels.of(replace(dataset, samples=tuple(samples[n] for n in kept)))
+
+
+def _same_side_pairs(bench: Workbench, method: Method) -> tuple[np.ndarray, Trials]:
+    """Raw scores of each pair once: of one hand, and of two people. Left against right would be too easy."""
+    person, genuine, strangers = bench.labels.person, [], []
+    bench.described(method, range(len(person)))
+    sides = [np.flatnonzero(bench.labels.side == side) for side in np.unique(bench.labels.side)]
+    blocks = [(side[start : start + _ROWS], side[start:]) for side in sides for start in range(0, len(side), _ROWS)]
+    for probes, references in bench.progress(blocks, f"{method.name}: comparing", len(blocks)):
+        scores = bench.scores(method, probes, references, description=None)[..., 0]
+        rows, columns = np.nonzero((probes[:, None] < references) & (scores > FAILED))
+        raw, first, second = scores[rows, columns], person[probes[rows]], person[references[columns]]
+        genuine.append(raw[first == second])
+        strangers.append([part[first != second] for part in (raw, first, second)])
+    return np.concatenate(genuine), Trials.of(*map(np.concatenate, zip(*strangers, strict=True)))
+
+
+def _people(pairs: Trials) -> np.ndarray:
+    return np.union1d(pairs.probe_people, pairs.reference_people)
+
+
+def _fitted(pairs: Trials) -> Calibration | None:
+    if len(_people(pairs)) < _LEAST_PEOPLE:
+        return None
+    try:
+        return Calibration.fit(pairs.scores, pairs.probe_people, pairs.reference_people)
+    except DatasetError:
+        return None
+
+
+def _cross_validated(pairs: Trials, seed: int) -> dict[float, float]:
+    """Both people of every tested pair are unknown to the fit."""
+    random, people = np.random.default_rng(seed), _people(pairs)
+    fold_of, held_out = np.zeros(people.max() + 1, int), []
+    for _ in range(_ROUNDS):
+        fold_of[people] = random.permutation(len(people)) % _FOLDS
+        for fold in range(_FOLDS):
+            first, second = fold_of[pairs.probe_people] == fold, fold_of[pairs.reference_people] == fold
+            if calibration := _fitted(pairs.taken(~first & ~second)):
+                held_out.append(calibration(pairs.scores[first & second]))
+    scores = np.concatenate([[], *held_out])
+    shown = [fmr for fmr in FMRS if fmr * min(len(scores), pairs.total) >= RULE_OF_THREE]
+    return {fmr: float(np.mean(scores >= -math.log10(fmr)) / fmr) for fmr in shown}

@@ -1,0 +1,108 @@
+"""What a report is made of, apart from how it is set: tables, plots and pictures, in sections."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from dorsa.evaluation.metrics import Rate
+
+Cell: TypeAlias = str | int | float | Rate | None
+
+TOO_FEW = "too few"
+"""Stands for a rate that the data is too small to show."""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """Names its file."""
+
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    """The first cell of each heads the row."""
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    label: str
+    x: np.ndarray | Sequence[float]
+    y: np.ndarray | Sequence[float]
+
+
+@dataclass(frozen=True, eq=False)
+class Plot:
+    """Lines of shares from 0 to 1.
+
+    Kinds: "det" has both axes in normal deviates; "roc" has a logarithmic x; "counts" has whole numbers along x;
+    "shares" has shares; "histogram" has scores along x, which are the edges of its bins.
+    """
+
+    name: str
+    title: str
+    kind: Literal["det", "roc", "counts", "shares", "histogram"]
+    x_label: str
+    y_label: str
+    lines: Sequence[Line]
+    threshold: float | None = None
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    captions: Sequence[str]
+    jpeg: bytes
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str = ""
+    tables: Sequence[Table] = ()
+    plots: Sequence[Plot] = ()
+    pictures: Sequence[Picture] = ()
+
+
+def file_stem(name: str) -> str:
+    """A user's name for a method, fit to be part of a file's name."""
+    return re.sub(r"[^\w.-]", "_", name)[:60]
+
+
+def share(value: float | np.floating) -> Rate:
+    """A rate with no interval; ``nan`` is one that cannot be shown."""
+    return Rate() if math.isnan(value) else Rate(float(value))
+
+
+def percent(value: float) -> str:
+    """Two decimals, or as many as it takes not to round a rate to 0 or 100."""
+    nearest = min(value, 1 - value) * 100
+    return f"{value * 100:.{max(2, math.ceil(-math.log10(nearest))) if nearest > 1e-9 else 2}f}%"
+
+
+def rate_name(rate: float) -> str:
+    """A set rate, such as "0.1%"."""
+    return f"{rate * 100:.10f}".rstrip("0").rstrip(".") + "%"
+
+
+def cell_text(cell: Cell) -> str:
+    if isinstance(cell, Rate):
+        return TOO_FEW if cell.value is None else percent(cell.value)
+    if isinstance(cell, str):
+        return visible(cell)
+    return "–" if cell is None else f"{cell:,}" if isinstance(cell, int) else f"{cell:,.2f}"
+
+
+def interval_text(cell: Cell) -> str:
+    if isinstance(cell, Rate) and cell.low is not None and cell.high is not None:
+        return f"{percent(cell.low)[:-1]}–{percent(cell.high)[:-1]}"
+    return ""
+
+
+def visible(text: str) -> str:
+    """With control characters, and the bytes of a file name that is not UTF-8, written as escapes."""
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)

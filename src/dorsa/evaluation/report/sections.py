@@ -1,0 +1,220 @@
+"""The sections that every report has."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dorsa.evaluation.audit import Finding
+from dorsa.evaluation.comparisons import FAILED, HandChoice
+from dorsa.evaluation.experiment import TABLE_FMR, Result
+from dorsa.evaluation.metrics import (
+    FMRS,
+    FPIRS,
+    RANKS,
+    Decisions,
+    Metrics,
+    Tradeoff,
+    cumulative_match,
+    open_set,
+    rank_one,
+    verification_errors,
+)
+from dorsa.evaluation.outcomes import verifications
+from dorsa.evaluation.report.content import Cell, Line, Plot, Section, Table, file_stem, rate_name, share
+from dorsa.evaluation.workbench import Failure
+from dorsa.scoring.fusion import LEFT, RIGHT
+
+_LAST_RANK = 20
+_BINS = 60
+_MOST_DISCARDED = 0.5
+
+_HAND_SETUPS: dict[HandChoice, str] = {"left": "Left", "right": "Right", "both": "Both, apart", "fused": "Both, fused"}
+
+
+def accuracy_sections(results: Sequence[Result]) -> Iterator[Section]:
+    yield _overview(results)
+    if repeated := [result for result in results if result.repeats]:
+        yield _repeats(repeated)
+    yield _verification(results)
+    yield _identification(results)
+    if calibrated := {result.name: result.metrics.at_default for result in results if result.metrics.at_default}:
+        yield _decisions(calibrated)
+    if sided := [result for result in results if {LEFT, RIGHT} <= set(_probe_sides(result))]:
+        yield _hands(sided)
+    if swept := [result for result in results if result.sweep]:
+        yield _sweep(swept)
+    if lines := [_up_to_half(result.name, *result.discard) for result in results if result.discard]:
+        text = (
+            "The threshold is set to reject 5% of the genuine pairs, and pairs are then discarded by the poorer of "
+            "their two qualities. The faster the curve falls, the better quality foretells a false rejection."
+        )
+        plot = Plot("error-against-discard", "Error against discard", "shares", "Pairs discarded", "FNMR", lines)
+        yield Section("Quality", text, plots=[plot])
+
+
+def data_section(findings: Sequence[Finding], failures: Sequence[Failure]) -> Section:
+    doubts = [(finding.message, ", ".join(finding.files)) for finding in findings]
+    unusable = [(failure.file, failure.message) for failure in failures]
+    tables = [
+        Table("findings", "Likely label errors and duplicate files", ("Finding", "Files"), doubts),
+        Table("failures", "Images that gave no template", ("File", "Why"), unusable),
+    ]
+    text = "The default method held every image against every hand. "
+    text += "The rates take the labels as they are." if findings else "It found no label error and no duplicate."
+    return Section("The data", text, [table for table in tables if table.rows])
+
+
+def _by_method(
+    name: str, caption: str, results: Sequence[Result], columns: dict[str, Callable[[Metrics], Cell]]
+) -> Table:
+    rows = [(result.name, *(cell(result.metrics) for cell in columns.values())) for result in results]
+    return Table(name, caption, ("Method", *columns), rows)
+
+
+def _overview(results: Sequence[Result]) -> Section:
+    headline: dict[str, Callable[[Metrics], Cell]] = {
+        "Rank-1": lambda metrics: metrics.rank[1],
+        "EER": lambda metrics: metrics.eer,
+        f"FNMR at FMR {rate_name(TABLE_FMR)}": lambda metrics: metrics.fnmr_at_fmr[TABLE_FMR],
+        "Failed to acquire": lambda metrics: metrics.failure_to_acquire,
+    }
+    counts: dict[str, Callable[[Metrics], Cell]] = {
+        "Enrolled": lambda metrics: metrics.enrolled_hands,
+        "Probes": lambda metrics: metrics.probes,
+        "Genuine": lambda metrics: metrics.genuine_comparisons,
+        "Impostor": lambda metrics: metrics.impostor_comparisons,
+        "Strangers' searches": lambda metrics: metrics.stranger_searches,
+    }
+    text = (
+        "Under each rate is its 95% interval, by resampling people. A failure to acquire counts as a miss. "
+        "“Too few” marks a rate that this data is too small to show."
+    )
+    tables = _by_method("summary", "Summary", results, headline), _by_method("counts", "Trials", results, counts)
+    return Section("Overview", text, tables)
+
+
+def _repeats(results: Sequence[Result]) -> Section:
+    header = (
+        "Method",
+        "Rank-1",
+        "Deviation",
+        f"Verified at FMR {rate_name(TABLE_FMR)}",
+        "Deviation",
+        "EER",
+        "Deviation",
+    )
+    rows = [
+        (result.name, *(cell for rates in np.transpose(result.repeats) for cell in mean_and_deviation(rates)))
+        for result in results
+    ]
+    text = "Verification is over all pairs of the tested images. The other sections show the first split alone."
+    return Section(
+        "Repeated splits", text, [Table("splits", f"Mean of {len(results[0].repeats)} splits", header, rows)]
+    )
+
+
+def mean_and_deviation(rates: np.ndarray) -> tuple[Cell, Cell]:
+    return share(rates.mean()), share(rates.std(ddof=1) if len(rates) > 1 else np.nan)
+
+
+def _verification(results: Sequence[Result]) -> Section:
+    rows = [(result.name, *result.metrics.fnmr_at_fmr.values()) for result in results]
+    table = Table("verification", "FNMR at set FMRs", ("Method", *(f"FMR {rate_name(fmr)}" for fmr in FMRS)), rows)
+    tradeoffs = [Tradeoff(*verifications(result.comparisons)) for result in results]
+    lines = [Line(result.name, *tradeoff.drawn()) for result, tradeoff in zip(results, tradeoffs, strict=True)]
+    plots = [*verification_plots("", lines), *map(_histogram, results, tradeoffs)]
+    return Section("Verification", "One probe against one enrolled hand.", [table], plots)
+
+
+def verification_plots(prefix: str, lines: Sequence[Line], titles: tuple[str, str] = ("DET", "ROC")) -> list[Plot]:
+    """From lines of FNMR against FMR."""
+    accepted = [replace(line, y=1 - np.asarray(line.y)) for line in lines]
+    return [
+        Plot(f"{prefix}det", titles[0], "det", "False-match rate", "False non-match rate", lines),
+        Plot(f"{prefix}roc", titles[1], "roc", "False-match rate", "Genuine accepted", accepted),
+    ]
+
+
+def _histogram(result: Result, tradeoff: Tradeoff) -> Plot:
+    both = {"Impostor": tradeoff.impostor, "Genuine": tradeoff.genuine}
+    scores = np.concatenate([trials.scores[trials.scores > FAILED] for trials in both.values()])
+    edges = np.histogram_bin_edges(scores.astype(float), _BINS)
+    lines = [
+        Line(label, edges, np.histogram(trials.scores, edges, weights=trials.counts)[0] / trials.total)
+        for label, trials in both.items()
+        if trials.total
+    ]
+    decisions = result.metrics.at_default
+    unit, threshold = ("Score (−log10 of the FMR)", decisions.threshold) if decisions else ("Raw score", None)
+    return Plot(
+        f"scores-{file_stem(result.name)}", f"Scores of {result.name}", "histogram", unit, "Share", lines, threshold
+    )
+
+
+def _identification(results: Sequence[Result]) -> Section:
+    header = ("Method", *(f"Rank-{k}" for k in RANKS), *(f"FNIR at FPIR {rate_name(fpir)}" for fpir in FPIRS))
+    rows = [(result.name, *result.metrics.rank.values(), *result.metrics.fnir_at_fpir.values()) for result in results]
+    ranks = np.arange(1, min(_LAST_RANK, max(result.metrics.enrolled_hands for result in results)) + 1)
+    closed = [Line(result.name, ranks, cumulative_match(result.comparisons, len(ranks))) for result in results]
+    opened = [Line(result.name, *open_set(result.comparisons).drawn()) for result in results]
+    plots = [
+        Plot("cmc", "CMC", "counts", "Rank", "Found within that rank", closed),
+        Plot("open-set", "Open set", "det", "Strangers named (FPIR)", "Enrolled missed (FNIR)", opened),
+    ]
+    text = (
+        "One probe against the whole gallery. A tie counts against the probe. Where everybody is enrolled, each probe "
+        "also searches as a stranger, with its own person taken out."
+    )
+    return Section("Identification", text, [Table("identification", "Closed and open set", header, rows)], plots)
+
+
+def _decisions(decisions: dict[str, Decisions]) -> Section:
+    header = ("Method", "To verify", "FNMR", "False matches", "To identify", "FNIR", "Strangers named")
+    rows = [
+        (name, d.threshold, d.fnmr, d.false_matches, d.identification_threshold, d.fnir, d.strangers_named)
+        for name, d in decisions.items()
+    ]
+    promises = [(name, *d.fmr_at_promised.values()) for name, d in decisions.items()]
+    promised = ("Method", *(f"Promised {rate_name(fmr)}" for fmr in FMRS))
+    tables = [
+        Table("decisions", "At the default thresholds", header, rows),
+        Table("promise", "The real FMR, among strangers' hands of the same side", promised, promises),
+    ]
+    return Section("Decisions", "Only a method with its calibrated options promises a false-match rate.", tables)
+
+
+def _probe_sides(result: Result) -> np.ndarray:
+    return result.separate.hands.sides[result.separate.probe_hands]
+
+
+def _hands(results: Sequence[Result]) -> Section:
+    rows: list[Sequence[Cell]] = []
+    for result in results:
+        one_column_a_hand = result.separate.scores.shape[1] == len(np.unique(result.separate.reference_hands))
+        for choice, label in _HAND_SETUPS.items():
+            if choice != "fused" or one_column_a_hand:
+                chosen = result.separate.of_hands(choice)
+                rates = rank_one(chosen), *verification_errors(chosen, TABLE_FMR)[::-1]
+                rows.append((result.name, label, len(chosen.scores), *map(share, rates)))
+    header = ("Method", "Hands", "Probes", "Rank-1", "EER", f"FNMR at FMR {rate_name(TABLE_FMR)}")
+    text = "Fused, a probe is one left and one right image of a person, and the identity is the person."
+    return Section("Left and right", text, [Table("hands", "Each hand, and both", header, rows)])
+
+
+def _sweep(results: Sequence[Result]) -> Section:
+    rows = [(result.name, k, *map(share, rates)) for result in results for k, rates in result.sweep.items()]
+    plots = [
+        Plot(f"sweep-{rate.lower()}", rate, "counts", "Samples enrolled", rate, lines)
+        for place, rate in enumerate(("Rank-1", "EER"))
+        if (
+            lines := [Line(r.name, np.array([*r.sweep]), [rates[place] for rates in r.sweep.values()]) for r in results]
+        )
+    ]
+    table = Table("sweep", "By the samples enrolled a hand", ("Method", "Enrolled", "Rank-1", "EER"), rows)
+    return Section("Samples enrolled", tables=[table], plots=plots)
+
+
+def _up_to_half(name: str, discarded: np.ndarray, fnmr: np.ndarray) -> Line:
+    x = np.r_[discarded[discarded < _MOST_DISCARDED], _MOST_DISCARDED]
+    return Line(name, x, np.r_[fnmr[: len(x) - 1], fnmr[len(x) - 2]])
