@@ -1,0 +1,53 @@
+"""How every picture shows a hand, its veins and a decision."""
+
+import cv2
+import numpy as np
+
+from dorsa.capture import Capture
+from dorsa.errors import TemplateError
+from dorsa.matching import Comparison
+from dorsa.pictures.sheet import RED, TEAL, Panel, Sheet
+from dorsa.template import Template
+
+_WIDTH = 0.035
+"""Hand radii: the standard deviation of an ordinary vein's profile."""
+
+_FAINT, _PLAIN = 0.007, 0.025
+"""Curvature across a valley, × width² ÷ brightness, at which a vein starts to show and that makes it plain."""
+
+
+def captured(template: Template) -> Capture:
+    if template.capture is None:
+        raise TemplateError("a template that came as bytes holds no image to draw: extract it from the image")
+    return template.capture
+
+
+def vein_map(capture: Capture) -> np.ndarray:
+    """From 0 to 1 in the shape of the capture: how plainly each pixel of skin lies in a dark valley.
+
+    It is for the eye alone: no score depends on it.
+    """
+    sigma, skin = _WIDTH * capture.radius, capture.skin.astype(np.float32)
+    lit, cover = (
+        cv2.GaussianBlur(plane, (0, 0), 0.8 * sigma, borderType=cv2.BORDER_CONSTANT)
+        for plane in (capture.pixels * skin, skin)
+    )
+    smooth = lit / (cover + 1e-3)
+    xx, yy, xy = (cv2.Sobel(smooth, -1, *orders, scale=0.25) for orders in ((2, 0), (0, 2), (1, 1)))
+    curvature = ((xx + yy) / 2 + np.hypot((xx - yy) / 2, xy)) * sigma**2 / (smooth + 10)
+    inside = np.clip((cover - 0.95) * 20, 0, 1)
+    return (1 - np.exp(-np.maximum(curvature - _FAINT, 0) / _PLAIN)) * inside
+
+
+def comparison_sheet(result: Comparison, detail: str = "") -> Sheet:
+    """A sheet for two hands, headed by the decision."""
+    facts = f"score {result.score:.1f}", f"threshold {result.threshold:.1f}", detail
+    title, accent = ("Match", TEAL) if result else ("No match", RED)
+    return Sheet(2, title=title, subtitle="  ·  ".join(filter(None, facts)), accent=accent)
+
+
+def hand_panel(sheet: Sheet, cell: int, capture: Capture, caption: str) -> Panel:
+    """A capture on a sheet, with whatever is not skin dimmed."""
+    panel = sheet.panel(cell, capture.pixels, caption)
+    panel.tint(0.6 * cv2.GaussianBlur((~capture.skin).astype(np.float32), (0, 0), 1.5), (0, 0, 0))
+    return panel

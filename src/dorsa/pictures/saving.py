@@ -1,0 +1,40 @@
+"""Write a picture to a file, and never over anything but an earlier picture."""
+
+import io
+import os
+from pathlib import Path
+
+from PIL import ExifTags, Image
+
+from dorsa.errors import DorsaError
+
+_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
+
+_SIGNATURE = "dorsa picture"
+"""In the EXIF field for the software, by which a picture of ours is told from a capture."""
+
+
+def save_picture(picture: Image.Image, path: str | os.PathLike[str]) -> None:
+    """Save in the format that the suffix names.
+
+    Raises:
+        DorsaError: The suffix is unknown, or the file exists and is no picture of ours. One slip on a command
+            line would otherwise destroy a capture.
+    """
+    path = Path(path)
+    if (kind := _FORMATS.get(path.suffix.lower())) is None:
+        raise DorsaError(f"cannot save {path}: a picture's name ends in .png, .jpg or .webp")
+    if path.is_file() and path.stat().st_size and not _is_ours(path):
+        raise DorsaError(f"{path} exists and is no picture that dorsa drew: choose another name")
+    exif, encoded = Image.Exif(), io.BytesIO()
+    exif[ExifTags.Base.Software] = _SIGNATURE
+    picture.save(encoded, kind, exif=exif, quality=92, compress_level=3)
+    path.write_bytes(encoded.getvalue())
+
+
+def _is_ours(path: Path) -> bool:
+    try:
+        with Image.open(path, formats=list(_FORMATS.values())) as image:
+            return image.getexif().get(ExifTags.Base.Software) == _SIGNATURE
+    except (OSError, Image.DecompressionBombError):
+        return False
