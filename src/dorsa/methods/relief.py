@@ -7,8 +7,18 @@ import cv2
 import numpy as np
 
 from dorsa.capture import Capture
+from dorsa.features import oriented_gradient_maps
 from dorsa.features.scale_space import blurred
 from dorsa.methods.options import Between
+
+MAPS = tuple(f"ogm{direction}" for direction in range(1, 9))
+"""The names of the oriented gradient maps, from "brighter to the right" clockwise."""
+
+MAP_LEVEL = 0.3
+"""The mean of a map: eight of them have unit length."""
+
+_LEAST_SLOPE = 1.0
+"""In heights to a hand radius. Where the relief is flatter, the maps fade out."""
 
 _FADE = (0.03, 0.10)
 """Hand radii inside the skin's edge, between which a pixel's weight rises from 0 to 1."""
@@ -45,12 +55,25 @@ class Relief:
     weight: np.ndarray
     """From 0 off the skin to 1 well inside it."""
 
+    inset: np.ndarray
+    """How far inside the skin each pixel lies, in hand radii."""
+
+    radius: float
+    """The hand's, in its pixels."""
+
     zoom: float
     """Its pixels to one pixel of the capture."""
 
     def in_capture(self, points: np.ndarray) -> np.ndarray:
         """Its (x, y) points in pixels of the capture."""
         return (points + 0.5) / self.zoom - 0.5
+
+    def gradient_maps(self, sigma: float) -> np.ndarray:
+        """The eight maps for a blur in pixels, less their usual level so that they fade out with no edge."""
+        maps = oriented_gradient_maps(self.heights, sigma, floor=_LEAST_SLOPE / self.radius)
+        maps -= MAP_LEVEL
+        maps *= self.weight
+        return maps
 
     def veins(self) -> np.ndarray:
         """``bool``: the pixels in a valley that is deep for this hand, and their neighbours. The rest is tissue."""
@@ -66,8 +89,8 @@ def skin_relief(capture: Capture, radius: float, options: ReliefOptions) -> Reli
     skin = capture.skin.astype(np.float32)
     lit, cover = (cv2.resize(plane, **size, interpolation=how) for plane in (capture.pixels * skin, skin))
     pixels = lit / np.maximum(cover, 1e-3)
-    depth = cv2.distanceTransform(np.pad(cover > 0.5, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1] / radius
-    weight = np.clip((depth - _FADE[0]) / (_FADE[1] - _FADE[0]), 0, 1)
+    inset = cv2.distanceTransform(np.pad(cover > 0.5, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1] / radius
+    weight = np.clip((inset - _FADE[0]) / (_FADE[1] - _FADE[0]), 0, 1)
 
     def mean(values: np.ndarray, sigma: float) -> np.ndarray:
         if sigma == 0:
@@ -76,6 +99,5 @@ def skin_relief(capture: Capture, radius: float, options: ReliefOptions) -> Reli
 
     brightness = mean(pixels, options.shading)
     depths = (brightness - pixels) / (brightness + _DARK) * weight
-    return Relief(
-        -depths / np.sqrt(mean(depths**2, options.contrast) + options.contrast_floor**2), depths, weight, zoom
-    )
+    heights = -depths / np.sqrt(mean(depths**2, options.contrast) + options.contrast_floor**2)
+    return Relief(heights, depths, weight, inset, radius, zoom)

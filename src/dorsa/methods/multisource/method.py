@@ -14,12 +14,12 @@ from dorsa.errors import CaptureError, Reason
 from dorsa.features import match_descriptors
 from dorsa.methods.multisource import fusion
 from dorsa.methods.multisource.comparison import compare_all, regions_of
-from dorsa.methods.multisource.options import MAPS, Options, keypoint_limit, source_names
+from dorsa.methods.multisource.options import Options, keypoint_limit, source_names
 from dorsa.methods.multisource.packing import Described, pack, unpack
-from dorsa.methods.multisource.sources import Source, describe, detect, extract_sources, gradient_maps, landscapes
+from dorsa.methods.multisource.sources import Source, describe, detect, extract_sources, landscapes
 from dorsa.methods.options import configured, fingerprint, shipped_calibration
 from dorsa.methods.protocol import SourceMatches
-from dorsa.methods.relief import Relief, skin_relief
+from dorsa.methods.relief import MAP_LEVEL, MAPS, Relief, skin_relief
 from dorsa.scoring.calibration import Calibration
 
 _DEFAULTS = Options()
@@ -92,7 +92,7 @@ class Multisource:
 
     def source_images(self, capture: Capture) -> dict[str, np.ndarray]:
         relief = self._relief(capture)
-        maps = dict(zip(MAPS, gradient_maps(relief, self.options) * relief.weight, strict=True))
+        maps = dict(zip(MAPS, relief.gradient_maps(self.options.maps.sigma) + MAP_LEVEL * relief.weight, strict=True))
         heights = np.clip(0.5 + relief.heights / 5, 0, 1) * relief.weight
         return {name: cv2.resize(maps.get(name, heights), capture.pixels.shape[::-1]) for name in self.sources}
 

@@ -1,13 +1,10 @@
 """What the 2015 paper fixes, and what it leaves to experiment. Lengths are in pixels at ``radius``."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal, TypeAlias
 
 from dorsa.methods.options import Between
-from dorsa.methods.relief import ReliefOptions
-
-MAPS = tuple(f"ogm{direction}" for direction in range(1, 9))
-"""The oriented gradient maps, from "brighter to the right" clockwise."""
+from dorsa.methods.relief import MAPS, ReliefOptions
 
 Source: TypeAlias = Literal[
     "harris", "hessian", "ogm1", "ogm2", "ogm3", "ogm4", "ogm5", "ogm6", "ogm7", "ogm8", "dog", "multilevel", "maps"
@@ -38,9 +35,6 @@ class HessianOptions:
 class MapOptions:
     sigma: Annotated[float, Between(0.3, 16)] = 2.4
     """The blur of eq. 9."""
-
-    floor: Threshold = 0.03
-    """The slope of the relief below which a map fades out."""
 
     finest_scale: Scale = 1.6
     """SIFT's. The maps hold nothing finer."""
@@ -75,7 +69,7 @@ class Options:
     window: Window = 2.0
     """The width of their descriptors, in multiples of SIFT's."""
 
-    relief: ReliefOptions = ReliefOptions()
+    relief: ReliefOptions = field(default_factory=ReliefOptions)
     harris: HarrisOptions = HarrisOptions()
     hessian: HessianOptions = HessianOptions()
     maps: MapOptions = MapOptions()

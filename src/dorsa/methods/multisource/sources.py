@@ -12,18 +12,14 @@ from dorsa.features import (
     harris_laplace,
     hessian_laplace,
     orient_keypoints,
-    oriented_gradient_maps,
     scale_space,
     sift_descriptors,
     thin_by_clustering,
     thin_by_strength,
 )
 from dorsa.machine import in_parallel
-from dorsa.methods.multisource.options import MAPS, Options, keypoint_limit, source_names
-from dorsa.methods.relief import Relief
-
-_MEAN_OF_A_MAP = 0.3
-"""Taken off before a map fades out towards the outline, so that the fade makes no edge."""
+from dorsa.methods.multisource.options import Options, keypoint_limit, source_names
+from dorsa.methods.relief import MAPS, Relief
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +49,8 @@ def landscapes(names: Sequence[str], relief: Relief, options: Options) -> dict[s
     if {"harris", "hessian"} & set(names):
         found["harris"] = found["hessian"] = scale_space(relief.heights, options.finest_scale)
     if set(MAPS) & set(names):
-        found |= zip(MAPS, (gradient_maps(relief, options) - _MEAN_OF_A_MAP) * relief.weight, strict=True)
+        found |= zip(MAPS, relief.gradient_maps(options.maps.sigma), strict=True)
     return {name: found[name] for name in names}
-
-
-def gradient_maps(relief: Relief, options: Options) -> np.ndarray:
-    return oriented_gradient_maps(relief.heights, options.maps.sigma, floor=options.maps.floor)
 
 
 def detect(

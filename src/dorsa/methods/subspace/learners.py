@@ -1,0 +1,132 @@
+"""The four methods before training: what they learn from, and how they become a model."""
+
+import logging
+import secrets
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from dorsa.capture import Capture, capture_hand, read_image
+from dorsa.errors import CaptureError, DatasetError, DorsaError, ImageError
+from dorsa.machine import in_parallel
+from dorsa.methods.options import UncalibratedError, configured
+from dorsa.methods.protocol import LabelledImage
+from dorsa.methods.subspace.acquaintance import Acquaintance
+from dorsa.methods.subspace.model import Model
+from dorsa.methods.subspace.projection import Projection, fit_projections
+from dorsa.methods.subspace.vectors import SOURCES, VERSION, Options, hand_vector
+from dorsa.scoring.calibration import Calibration
+
+_DEFAULTS = Options()
+
+_LEAST_HELD_OUT, _LEAST_PAIRS = 8, 1000
+"""People, and pairs of strangers among them, below which no false-match rate can be told."""
+
+_MOST_CALIBRATED = 2000
+"""Images. Their pairs take 250 MB, and reach well past where a calibration's measurement ends."""
+
+
+class _Learner:
+    """A ``Learns``. It has the shape of a ``Method`` so that a name can stand for it, and refuses to act as one."""
+
+    name: str
+    version = VERSION
+    model = "untrained"
+
+    def __init__(self, options: Options = _DEFAULTS) -> None:
+        self.options = configured(options, {})
+        self.sources = SOURCES[self.name]
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise UncalibratedError(
+            f"{self.name} must be trained first: run 'dorsa train DATASET --method {self.name} -o model.npz', "
+            "and give model.npz as the method"
+        )
+
+    extract = check = raw_scores = _refuse
+    calibration = property(_refuse)
+
+    def vector(self, capture: Capture) -> np.ndarray:
+        return hand_vector(capture, self.name, self.options)
+
+    def fit(self, vectors: np.ndarray, hands: np.ndarray, variances: Sequence[float] = ()) -> list[Projection]:
+        shares = [configured(self.options, {"variance": share}).variance for share in variances]
+        return fit_projections(vectors, hands if self.name.endswith("lda") else None, shares or [self.options.variance])
+
+    def train(self, samples: Sequence[LabelledImage], done: Callable[..., None] | None = None) -> Model:
+        """Raises ``DatasetError`` if there are too few people to fit to some and calibrate on others."""
+        _held_out(samples)  # refuse before reading anything
+        salted = Acquaintance(secrets.token_hex(16))
+        usable, vectors, marks = self._read(samples, salted, done)
+        held_out = _held_out(usable)
+        hands = np.array([repr((sample.subject, sample.hand)) for sample in usable])
+        [projection] = self.fit(vectors[~held_out], hands[~held_out])
+
+        chosen = np.flatnonzero(held_out)[:: -(-held_out.sum() // _MOST_CALIBRATED)]
+        people, strangers = _strangers([usable[number] for number in chosen])
+        raw = projection.fused(projection.source_scores(vectors[chosen], vectors[chosen]))
+        calibration = Calibration.fit(raw[strangers], *(people[side] for side in np.nonzero(strangers)))
+        fitted = len({sample.subject for sample in usable}) - len(set(people))
+        logging.getLogger("dorsa").info(f"Fitted to {fitted:,} people, and calibrated on {len(set(people)):,} others.")
+        return Model(self.name, self.options, projection, calibration, Acquaintance(salted.salt, marks))
+
+    def _read(
+        self, samples: Sequence[LabelledImage], salted: Acquaintance, done: Callable[..., None] | None
+    ) -> tuple[list[LabelledImage], np.ndarray, frozenset[str]]:
+        """The samples that show a hand, their vectors, and the marks by which to know them again."""
+
+        def read(sample: LabelledImage) -> tuple[np.ndarray, tuple[str, ...]] | DorsaError:
+            try:
+                frame = read_image(sample.path)
+                return self.vector(capture_hand(frame)), salted.marks_of(sample.subject, frame)
+            except ImageError as error:
+                return error
+            except CaptureError as error:
+                return CaptureError(error.reason, str(sample.path))
+
+        usable, vectors, marks = [], [], set[str]()
+        for sample, result in zip(samples, in_parallel(read, samples), strict=True):
+            if not isinstance(result, DorsaError):
+                usable.append(sample)
+                vectors.append(result[0])
+                marks.update(result[1])
+            if done:
+                done(sample, result if isinstance(result, DorsaError) else None)
+        return usable, np.array(vectors), frozenset(marks)
+
+
+class Pca(_Learner):
+    name = "pca"
+
+
+class Lda(_Learner):
+    name = "lda"
+
+
+class OgmPca(_Learner):
+    name = "ogm-pca"
+
+
+class OgmLda(_Learner):
+    name = "ogm-lda"
+
+
+def _held_out(samples: Sequence[LabelledImage]) -> np.ndarray:
+    """Which samples to calibrate on: those of a third of the people, or of up to half if that gives too few pairs."""
+    subjects, people = np.unique([sample.subject for sample in samples], return_inverse=True)
+    turns = np.random.default_rng(0).permutation(len(subjects))[people]
+    for count in range(max(len(subjects) // 3, _LEAST_HELD_OUT), len(subjects) // 2 + 1):
+        chosen = [samples[number] for number in np.flatnonzero(turns < count)]
+        if len(chosen) > _MOST_CALIBRATED or _strangers(chosen)[1].sum() >= _LEAST_PAIRS:
+            return turns < count
+    raise DatasetError(
+        f"{len(samples):,} usable images of {len(subjects):,} people are too few to train on: half of the people must "
+        f"number {_LEAST_HELD_OUT} and give {_LEAST_PAIRS:,} pairs of strangers, as 20 people with 8 images each do"
+    )
+
+
+def _strangers(samples: Sequence[LabelledImage]) -> tuple[np.ndarray, np.ndarray]:
+    """The subjects, and a mask that has each pair of different people's hands of the same side once."""
+    people, sides = np.array([(sample.subject, sample.hand or "") for sample in samples]).T
+    return people, np.triu((people[:, None] != people) & (sides[:, None] == sides))

@@ -1,0 +1,51 @@
+"""A hand as vectors: a square of its relief, or of each of its gradient maps."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+import cv2
+import numpy as np
+
+from dorsa.capture import Capture
+from dorsa.errors import CaptureError, Reason
+from dorsa.methods.options import Between
+from dorsa.methods.relief import MAPS, ReliefOptions, skin_relief
+
+VERSION = 1
+
+SOURCES = {"pca": ("pixels",), "lda": ("pixels",), "ogm-pca": MAPS, "ogm-lda": MAPS}
+
+
+@dataclass(frozen=True)
+class Options:
+    variance: Annotated[float, Between(0.01, 1)] = 0.95
+    """The share of the training set's variance that PCA keeps, alone or ahead of LDA (4.2)."""
+
+    side: Annotated[int, Between(8, 96)] = 32
+    """Samples along each side of the square. A vein is about one wide; more did not help."""
+
+    reach: Annotated[float, Between(0.25, 4)] = 1.2
+    """Hand radii from the square's centre to its sides."""
+
+    sigma: Annotated[float, Between(0.01, 1)] = 0.14
+    """The blur of the gradient maps (eq. 2) in hand radii: about how far veins shift between visits."""
+
+    relief: ReliefOptions = field(default_factory=lambda: ReliefOptions(shading=0.3, contrast=0))
+    """Milder than for keypoints: with no alignment, the coarse relief is what two visits share."""
+
+
+def hand_vector(capture: Capture, name: str, options: Options) -> np.ndarray:
+    """``(sources, side²)`` ``float32`` for the method of that name, each row of unit length.
+
+    Raises:
+        CaptureError: The skin is flat.
+    """
+    relief = skin_relief(capture, options.side / (2 * options.reach), options.relief)
+    if not relief.heights.any():
+        raise CaptureError(Reason.NO_VEINS)
+    planes = relief.gradient_maps(options.sigma * relief.radius) if SOURCES[name] == MAPS else [relief.heights]
+    moments = cv2.moments(relief.inset**2)  # the broad back of the hand counts for more than the wrist
+    corner = np.array([moments["m10"], moments["m01"]]) / moments["m00"] - (options.side - 1) / 2
+    shift, size = np.column_stack([np.eye(2), -corner]), (options.side, options.side)
+    vector = np.array([cv2.warpAffine(plane, shift, size).ravel() for plane in planes])
+    return vector / (np.linalg.norm(vector, axis=1, keepdims=True) + np.float32(1e-12))
