@@ -30,12 +30,12 @@ def anatomy_of(identity: int, hand: str) -> Anatomy:
     """A person's two hands share their build, skin and the depth of their veins, but not where these run."""
     person, own = Random(f"person {identity}"), Random(f"hand {identity} {hand}")
     build = Build.draw(person)
-    size = person.gauss(1, 0.075)
+    size = person.gauss(1, 0.07)
     fat = person.betavariate(2.5, 3.5)
     hairiness = person.random() ** 4
 
     veins = dabs_of(grow_veins(build, own))
-    veins = Dabs(veins.centres, veins.widths * (0.85 + 0.5 * fat), veins.darkness * 2.0 * (1 - fat) ** 0.8)
+    veins = Dabs(veins.centres, veins.widths * (0.85 + 0.5 * fat), veins.darkness * 2.3 * (1 - fat) ** 0.8)
     skin = _skin(hairiness, np.random.default_rng(own.getrandbits(64)))
     return Anatomy(build, size, veins, _relief(build, 1.2 - fat, own), skin)
 
@@ -51,14 +51,21 @@ def _relief(build: Build, leanness: float, random: Random) -> Dabs:
         strokes.append(Stroke(knuckle - 0.2j, wrist, (0.055, 0.08), (-shade(0.1) * leanness, 0)))
     for gap in build.gaps()[1:4]:
         strokes.append(Stroke(gap + 0.15j, gap * 0.97 - 0.4j, (0.12, 0.06), (shade(0.45), 0)))
-        strokes.append(Stroke(gap, complex(0.55 * gap.real, -0.9), (0.07, 0.12), (shade(0.12) * leanness, 0)))
+        strokes.append(
+            Stroke(
+                gap,
+                complex(0.65 * gap.real - 0.2, -1.0),
+                (0.055, 0.075),
+                (shade(0.17) * leanness, shade(0.05) * leanness),
+            )
+        )
     thumb_side = 1.15 + build.thumb_side
     strokes.append(Stroke(thumb_side + 0.15 + 0.3j, thumb_side - 0.35 - 1.3j, (0.14, 0.26), (shade(0.5), shade(0.75))))
     strokes.append(Stroke(-1.1 + 0.3j, -0.95 - 1.4j, (0.15, 0.2), (shade(0.15), shade(0.25))))
     for _ in range(14):  # fascia and deep vessels, too blurred to tell apart
         start = complex(random.uniform(-1, 1.1), random.uniform(-1.2, 0.6))
         end = start + random.uniform(0.5, 1.2) * complex(random.gauss(-0.25 * start.real - 0.15, 0.25), -1)
-        width, darkness = random.uniform(0.05, 0.12), random.gauss(0.015, 0.045)
+        width, darkness = random.uniform(0.04, 0.11), random.gauss(0.02, 0.045)
         strokes += [Stroke(start, tip, (width, width), (darkness, 0)) for tip in (end, 2 * start - end)]
     return dabs_of(strokes)
 
@@ -81,3 +88,17 @@ def _skin(hairiness: float, random: np.random.Generator) -> Dabs:
         spots(scattered(1500, WRIST - 0.5, 0.9), 0.007, random.uniform(0, 0.08 + 0.2 * hairiness, 1500)),
         Dabs(hairs, np.full(len(hairs), 0.005), np.repeat(thickness, 10)),
     )
+
+
+def creases_and_nails(digits: list[tuple[complex, complex, float]]) -> Dabs:
+    """What shows on the fingers of an open hand, given each one's root, tip and half width."""
+    strokes = []
+    for root, tip, half_width in digits:
+        along = tip - root
+        across = 0.7j * half_width * along / abs(along)
+        for share in (0.47, 0.5, 0.53, 0.73, 0.75):
+            joint = root + share * along
+            strokes.append(Stroke(joint - across, joint + across, (0.015, 0.015), (0.1, 0.1), (0.02, 0, 0)))
+        strokes.append(Stroke(root + 0.87 * along, root + 0.97 * along, (0.09, 0.09), (-0.15, -0.15)))
+        strokes.append(Stroke(root + 0.2 * along, tip, (0.16, 0.14), (-0.1, -0.15)))
+    return dabs_of(strokes)

@@ -9,8 +9,8 @@ import numpy as np
 
 from dorsa.datasets.synthetic.outline import WRIST
 
-_SHOT_SHARE = 0.35
-"""How much the shots of one session differ, against how much sessions do."""
+_SESSION_CARE, _SHOT_CARE = (0.85, 1.4), (0.38, 1.1)
+"""The range of factors on every deviation. Most people hold their hand much as before, and a few do not."""
 
 
 class Variation:
@@ -19,12 +19,18 @@ class Variation:
     def __init__(self, name: str, session: int, shot: int) -> None:
         self.session = Random(f"session {name} {session}")
         self.shot = Random(f"shot {name} {session} {shot}")
+        self._session_share = _mostly_low(self.session, *_SESSION_CARE)
+        self._shot_share = _mostly_low(self.shot, *_SHOT_CARE)
 
     def __call__(self, spread: float) -> float:
-        return self.session.gauss(0, spread) + self.shot.gauss(0, spread * _SHOT_SHARE)
+        return spread * (self.session.gauss(0, self._session_share) + self.shot.gauss(0, self._shot_share))
 
     def point(self, spread: float) -> complex:
         return complex(self(spread), self(spread))
+
+
+def _mostly_low(random: Random, low: float, high: float) -> float:
+    return low + (high - low) * random.random() ** 3
 
 
 @dataclass(frozen=True)
@@ -68,12 +74,12 @@ class Pose:
     @classmethod
     def draw(cls, vary: Variation) -> "Pose":
         return cls(
-            stretch=Ripple.draw(vary, height=0.022, wavelength=3.2),
-            wrist_bend=vary(0.12),
-            tilt=vary.point(0.02),
+            stretch=Ripple.draw(vary, height=0.019, wavelength=2.8),
+            wrist_bend=vary(0.1),
+            tilt=vary.point(0.014),
             skew=vary.point(0.018),
-            turn=cmath.exp(complex(vary(0.025), vary(0.07))),
-            shift=complex(vary(0.13), vary(0.08)),
+            turn=cmath.exp(complex(vary(0.022), vary(0.06))),
+            shift=complex(vary(0.11), vary(0.06)),
         )
 
     def __call__(self, points: np.ndarray) -> np.ndarray:

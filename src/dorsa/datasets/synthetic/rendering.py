@@ -8,23 +8,23 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from dorsa.datasets.synthetic.anatomy import anatomy_of
+from dorsa.datasets.dataset import Side
+from dorsa.datasets.synthetic.anatomy import anatomy_of, creases_and_nails
+from dorsa.datasets.synthetic.optics import Light, photographed, silhouette
 from dorsa.datasets.synthetic.outline import digit_outline
 from dorsa.datasets.synthetic.pose import Pose, Ripple, Variation
-from dorsa.datasets.synthetic.strokes import Dabs, Stroke, dabs_of, joined, paint
+from dorsa.datasets.synthetic.strokes import Dabs, joined, paint
 from dorsa.errors import DatasetError
-from dorsa.machine import kernel
 
-Side = Literal["left", "right"]
 Shape = Literal["fist", "open"]
 
 FRAME = (560, 752)
 """(height, width) in pixels, as a common near-infrared sensor has them."""
 
-_UNIT = {"fist": 0.305, "open": 0.17}
+_UNIT = {"fist": 0.315, "open": 0.17}
 """A hand unit as a share of the frame's shorter side, such that the hand just fits."""
 
-_MIDDLE = {"fist": 0.1 + 0.02j, "open": 0.3 + 0.8j}
+_MIDDLE = {"fist": 0.1 + 0.06j, "open": 0.3 + 0.8j}
 """The point of the hand that lies in the middle of the frame."""
 
 _FINEST_UNIT = 84
@@ -75,8 +75,7 @@ def generate_hand(
     """
     vary = Variation(f"{identity} {hand}", session, shot)
     brightness = _enlarged(_render(identity, hand, vary, size, shape, framing or Framing()).brightness, size)
-    noise = np.random.SFC64(vary.shot.getrandbits(64)).random_raw(brightness.size // 8 + 1).view(np.uint8)
-    return _exposed(brightness.ravel(), noise).reshape(size)
+    return photographed(brightness, vary.shot.getrandbits(64))
 
 
 def render_hand(
@@ -118,104 +117,29 @@ def _render(
         posed = pose(points) - _MIDDLE[shape]
         return (posed if hand == "right" else -posed.conj()) * cmath.rect(unit, math.radians(framing.turn)) + middle
 
-    back = to_pixels(anatomy.build.back(thumb=vary(0.05)))
-    veins, outlines = _swollen(anatomy.veins, vary), [back]
-    dabs = joined(anatomy.skin, anatomy.relief._replace(darkness=anatomy.relief.darkness * math.exp(vary(0.15))))
-    lamp, exposure, focus = vary.point(0.05) + 0.05j, 0.83 * math.exp(vary(0.04)), 0.008 * math.exp(vary(0.5))
+    def painted(dabs: Dabs) -> np.ndarray:
+        canvas = np.zeros((height, width), np.float32)
+        paint(canvas, to_pixels(dabs.centres), dabs.widths * unit, dabs.darkness)
+        return canvas
+
+    outlines = [to_pixels(anatomy.build.back(thumb=vary(0.05)))]
+    veins = painted(_altered(anatomy.veins, vary, slide=0.012, swell=0.17))
+    tissue = joined(anatomy.skin, _altered(anatomy.relief, vary, slide=0.025, swell=0.22))
+    light = Light.draw(vary)
     if shape == "open":
         digits = anatomy.build.digits(1 + vary(0.3), vary.shot)
         outlines += [to_pixels(digit_outline(*digit)) for digit in digits]
-        dabs = joined(dabs, _creases_and_nails(digits[:5]))
+        tissue = joined(tissue, creases_and_nails(digits[:5]))
 
-    darkness = np.zeros((height, width), np.float32)
-    paint(darkness, to_pixels(veins.centres), veins.widths * unit, veins.darkness)
-    darkness /= 1 + 0.7 * darkness  # light scatters round a vein, so two that cross are little darker than one
-    paint(darkness, to_pixels(dabs.centres), dabs.widths * unit, dabs.darkness)
-    silhouette = _filled(outlines, (height, width))
-    coverage = _blurred(silhouette, 0.5)
-    brightness = _shaded(
-        cv2.exp(-_blurred(darkness, focus * unit)),
-        coverage,
-        _blurred(silhouette, 0.06 * unit),
-        _blurred(silhouette, 0.3 * unit),
-        lamp / unit,
-        middle,
-        exposure,
-    )
-    radius = np.abs(to_pixels(_CENTRES)[:, None] - back).min(axis=1).max()
-    return Rendering(brightness, coverage, float(radius))
+    # Light scatters round a vein, so two that cross are little darker than one.
+    darkness = veins / (1 + 0.7 * veins) + painted(tissue)
+    coverage = silhouette(outlines, (height, width))
+    radius = np.abs(to_pixels(_CENTRES)[:, None] - outlines[0]).min(axis=1).max()
+    return Rendering(light.on(darkness, coverage, middle, unit), coverage, float(radius))
 
 
-def _swollen(veins: Dabs, vary: Variation) -> Dabs:
-    """Veins swell and fade with warmth and grip, and slide under the skin."""
-    slide = Ripple.draw(vary, height=0.012, wavelength=1.6)(veins.centres)
-    fullness = np.exp(vary(0.1) + Ripple.draw(vary, height=0.17, wavelength=1.8)(veins.centres).real)
-    return Dabs(veins.centres + slide, veins.widths * fullness**0.3, veins.darkness * fullness)
-
-
-def _creases_and_nails(digits: list[tuple[complex, complex, float]]) -> Dabs:
-    strokes = []
-    for root, tip, half_width in digits:
-        along = tip - root
-        across = 0.7j * half_width * along / abs(along)
-        for share in (0.47, 0.5, 0.53, 0.73, 0.75):
-            joint = root + share * along
-            strokes.append(Stroke(joint - across, joint + across, (0.015, 0.015), (0.1, 0.1), (0.02, 0, 0)))
-        strokes.append(Stroke(root + 0.87 * along, root + 0.97 * along, (0.09, 0.09), (-0.15, -0.15)))
-        strokes.append(Stroke(root + 0.2 * along, tip, (0.16, 0.14), (-0.1, -0.15)))
-    return dabs_of(strokes)
-
-
-def _filled(outlines: list[np.ndarray], size: tuple[int, int]) -> np.ndarray:
-    silhouette = np.zeros(size, np.uint8)
-    for outline in outlines:
-        cv2.fillPoly(silhouette, [(outline.view(float).reshape(-1, 2) * 16).astype(np.int32)], 255, cv2.LINE_AA, 4)
-    return silhouette * np.float32(1 / 255)
-
-
-def _blurred(plane: np.ndarray, sigma: float) -> np.ndarray:
-    """A Gaussian blur; a wide one is made on a smaller copy."""
-    if sigma < 3:
-        side = 2 * math.ceil(2.5 * sigma) + 1
-        return cv2.GaussianBlur(plane, (side, side), sigma, borderType=cv2.BORDER_REPLICATE)
-    halved = cv2.resize(plane, (-(-plane.shape[1] // 2), -(-plane.shape[0] // 2)))
-    return cv2.resize(_blurred(halved, sigma / 2), plane.shape[::-1])
-
-
-@kernel
-def _shaded(
-    skin: np.ndarray,
-    coverage: np.ndarray,
-    rim: np.ndarray,
-    dome: np.ndarray,
-    lamp: complex,
-    middle: complex,
-    exposure: float,
-) -> np.ndarray:
-    """Light the skin, which curves away from the camera towards the outline.
-
-    ``rim`` and ``dome`` are the silhouette blurred a little and much: 0.5 on the outline, 1 far inside.
-    ``lamp`` is the gradient of the light, for each pixel from ``middle``.
-    """
-    one, brightness = np.float32(1), np.empty_like(skin)
-    for y in range(skin.shape[0]):
-        row_light = np.float32(lamp.imag * (y - middle.imag) - lamp.real * middle.real)
-        for x in range(skin.shape[1]):
-            slope = row_light + np.float32(lamp.real) * np.float32(x)
-            light = np.float32(exposure) * (one + slope / (one + np.float32(2) * abs(slope)))
-            edge = max(np.float32(1.85) * rim[y, x] - np.float32(0.85), np.float32(0))
-            value = skin[y, x] * light * edge * (np.float32(0.25) + np.float32(0.75) * dome[y, x])
-            glare = max(value - np.float32(0.68), np.float32(0))  # skin scatters light, which flattens highlights
-            brightness[y, x] = (value - glare + glare / (one + np.float32(3.5) * glare)) * coverage[y, x]
-    return brightness
-
-
-@kernel
-def _exposed(brightness: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Grey levels with photon noise: the difference of a random byte's halves is near enough to normal."""
-    frame = np.empty(len(brightness), np.uint8)
-    for pixel, value in enumerate(brightness):
-        deviation = np.float32(np.int32(noise[pixel] >> 4) - np.int32(noise[pixel] & 15))
-        level = np.float32(255) * value + np.float32(0.3) * deviation * np.sqrt(value) + np.float32(0.5)
-        frame[pixel] = np.int32(min(max(level, np.float32(0)), np.float32(255)))
-    return frame
+def _altered(dabs: Dabs, vary: Variation, slide: float, swell: float) -> Dabs:
+    """Veins and tendons slide under the skin (in hand units), and swell or fade with warmth and grip."""
+    offsets = Ripple.draw(vary, slide, wavelength=1.5)(dabs.centres)
+    fullness = np.exp(vary(0.08) + np.tanh(Ripple.draw(vary, swell, wavelength=1.6)(dabs.centres).real))
+    return Dabs(dabs.centres + offsets, dabs.widths, dabs.darkness * fullness)

@@ -18,7 +18,7 @@ def grow_veins(build: Build, random: Random) -> list[Stroke]:
     sources = build.gaps()
     arch_height = random.gauss(0.2, 0.13)
     arch = [
-        complex(source.real * 0.9 + random.gauss(0, 0.09), min(0.5, random.gauss(arch_height + sag, 0.2)))
+        complex(source.real * 0.92 + random.gauss(0, 0.07), min(0.5, random.gauss(arch_height + sag, 0.16)))
         for source, sag in zip(sources, (-0.5, -0.25, 0.05, 0.25, -0.15), strict=True)
     ]
     calibres = [random.uniform(0.55, 0.9) for _ in arch]
@@ -40,7 +40,7 @@ def grow_veins(build: Build, random: Random) -> list[Stroke]:
             network.add(arch[near], arch[far], calibre, calibre)
         network.drain(arch[outlet], calibres[outlet])
         for node in run:
-            if node != outlet and random.random() < 0.5:
+            if node != outlet and random.random() < 0.6:
                 network.drain(arch[node], random.uniform(0.35, 0.85))
 
     for gap, (source, node) in enumerate(zip(sources, arch, strict=True)):
@@ -48,9 +48,9 @@ def grow_veins(build: Build, random: Random) -> list[Stroke]:
             network.add(node, source, random.uniform(0.5, 0.95), random.uniform(0.2, 0.7))
         else:
             network.add(node, complex(source.real * 1.25, node.imag + random.gauss(0, 0.4)), 0.7 * calibres[gap], 0.3)
-    for _ in range(random.randint(0, 3)):
+    for _ in range(random.randint(0, 2)):
         network.bridge()
-    for _ in range(random.randint(8, 18)):
+    for _ in range(random.randint(6, 18)):
         network.sprout()
     return network.veins + network.forearm
 
@@ -70,7 +70,7 @@ class _Network:
         shallow = random.lognormvariate(0, 0.22)
         widths = (0.019 + 0.021 * first, (0.019 + 0.021 * last) * (1 + depth))
         darkness = (0.25 * first * shallow, 0.25 * last * shallow / (1 + 1.5 * depth))
-        bends = [random.gauss(0, spread * length) for spread in (0.045, 0.018, 0.006)]
+        bends = [random.gauss(0, spread * length) for spread in (0.035, 0.015, 0.005)]
         return Stroke(start, end, widths, darkness, bends)
 
     def add(self, start: complex, end: complex, first: float, last: float, depth: float = 0.0) -> None:
@@ -84,7 +84,7 @@ class _Network:
             if node.imag - junction.imag > 0.9 * abs(node.real - junction.real) > 0.25:
                 self.add(node, junction, calibre, 0.7 * calibre, random.uniform(0, 0.5))
                 return
-        wrist = complex(min(max(random.gauss(0.55 * node.real - 0.3, 0.17), -0.8), 0.45), WRIST - 0.1)
+        wrist = complex(min(max(random.gauss(0.52 * node.real - 0.34, 0.13), -0.8), 0.45), WRIST - 0.1)
         depth = random.uniform(0, 0.7)
         self.add(node, wrist, calibre, calibre, depth)
         self.trunks.append(self.veins[-1])
@@ -107,5 +107,5 @@ class _Network:
     def sprout(self) -> None:
         """A small vein that forks off, mostly along the hand, and fades."""
         start, random = self.anywhere(), self.random
-        heading = random.choice((1j, 1j, -1j)) * cmath.rect(random.uniform(0.4, 1.1), random.gauss(0, 0.7))
+        heading = random.choice((1j, 1j, -1j)) * cmath.rect(random.uniform(0.4, 1.1), random.gauss(0, 0.55))
         self.add(start, start + heading, random.uniform(0.1, 0.35), random.uniform(0.03, 0.2))

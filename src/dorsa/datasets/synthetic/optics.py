@@ -1,0 +1,95 @@
+"""From a painted hand to grey levels: light, lens and sensor."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from dorsa.datasets.synthetic.pose import Variation
+from dorsa.machine import kernel
+
+_RIM, _DOME = 0.06, 0.3
+"""Hand units over which the skin curves away from the camera: steeply at the outline, and gently from the middle."""
+
+
+@dataclass(frozen=True)
+class Light:
+    exposure: float
+    """The brightness of flat, plain skin."""
+    gradient: complex
+    """How much brighter it gets for each hand unit along the frame's x and y."""
+    defocus: float
+    """Hand units."""
+
+    @classmethod
+    def draw(cls, vary: Variation) -> "Light":
+        return cls(0.775 * math.exp(vary(0.04)), vary.point(0.05) + 0.05j, 0.008 * math.exp(vary(0.4)))
+
+    def on(self, darkness: np.ndarray, coverage: np.ndarray, middle: complex, unit: float) -> np.ndarray:
+        """The brightness of a painted hand, which lies about ``middle`` with ``unit`` pixels to a hand unit."""
+        skin = cv2.exp(-_blurred(darkness, self.defocus * unit))
+        rim, dome = _blurred(coverage, _RIM * unit), _blurred(coverage, _DOME * unit)
+        return _shaded(skin, coverage, rim, dome, self.gradient / unit, middle, self.exposure)
+
+
+def silhouette(outlines: list[np.ndarray], size: tuple[int, int]) -> np.ndarray:
+    """The share of each pixel that lies inside any of these polygons."""
+    filled = np.zeros(size, np.uint8)
+    for outline in outlines:
+        cv2.fillPoly(filled, [(outline.view(float).reshape(-1, 2) * 16).astype(np.int32)], 255, cv2.LINE_AA, 4)
+    return np.minimum(_blurred(filled * np.float32(1 / 255), 0.5), 1)
+
+
+def photographed(brightness: np.ndarray, seed: int) -> np.ndarray:
+    """``uint8`` grey levels, with photon noise."""
+    noise = np.random.SFC64(seed).random_raw(brightness.size // 8 + 1).view(np.uint8)
+    return _exposed(brightness.ravel(), noise).reshape(brightness.shape)
+
+
+def _blurred(plane: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian blur; a wide one is made on a smaller copy."""
+    if sigma < 3:
+        side = 2 * math.ceil(2.5 * sigma) + 1
+        return cv2.GaussianBlur(plane, (side, side), sigma, borderType=cv2.BORDER_REPLICATE)
+    halved = cv2.resize(plane, (-(-plane.shape[1] // 2), -(-plane.shape[0] // 2)))
+    return cv2.resize(_blurred(halved, sigma / 2), plane.shape[::-1])
+
+
+@kernel
+def _shaded(
+    skin: np.ndarray,
+    coverage: np.ndarray,
+    rim: np.ndarray,
+    dome: np.ndarray,
+    lamp: complex,
+    middle: complex,
+    exposure: float,
+) -> np.ndarray:
+    """Light the skin, which curves away from the camera towards the outline.
+
+    ``rim`` and ``dome`` are the silhouette blurred a little and much: 0.5 on the outline, 1 far inside.
+    ``lamp`` is the gradient of the light, for each pixel from ``middle``.
+    """
+    one, brightness = np.float32(1), np.empty_like(skin)
+    for y in range(skin.shape[0]):
+        row_light = np.float32(lamp.imag * (y - middle.imag) - lamp.real * middle.real)
+        for x in range(skin.shape[1]):
+            slope = row_light + np.float32(lamp.real) * np.float32(x)
+            light = np.float32(exposure) * (one + slope / (one + np.float32(2) * abs(slope)))
+            edge = max(np.float32(1.85) * rim[y, x] - np.float32(0.85), np.float32(0))
+            value = skin[y, x] * light * edge * (np.float32(0.25) + np.float32(0.75) * dome[y, x])
+            glare = max(value - np.float32(0.68), np.float32(0))  # skin scatters light, which flattens highlights
+            brightness[y, x] = (value - glare + glare / (one + np.float32(3.5) * glare)) * coverage[y, x]
+    return brightness
+
+
+@kernel
+def _exposed(brightness: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The difference of a random byte's halves is near enough to normal noise."""
+    frame = np.empty(len(brightness), np.uint8)
+    for pixel, value in enumerate(brightness):
+        deviation = np.float32(np.int32(noise[pixel] >> 4) - np.int32(noise[pixel] & 15))
+        level = np.float32(255) * value + np.float32(0.3) * deviation * np.sqrt(value) + np.float32(0.5)
+        frame[pixel] = np.int32(min(max(level, np.float32(0)), np.float32(255)))
+    return frame
