@@ -10,7 +10,7 @@ from dorsa.cli.output import counted, show, show_json
 
 def enroll(
     subject: SubjectId,
-    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Images of one hand.")],
+    images: Annotated[list[str], typer.Argument(metavar="IMAGE", help="Images of one hand.")],
     gallery: GalleryPath,
     hand: HandSide = None,
     replace: Annotated[bool, typer.Option("--replace", help="Remove that hand's earlier samples.")] = False,

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def identify(
-    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Images of hands.")],
+    images: Annotated[list[str], typer.Argument(metavar="IMAGE", help="Images of hands.")],
     gallery: GalleryPath,
     together: Annotated[bool, typer.Option("--together", help="They show one person: give one answer.")] = False,
     fpir: Fpir = DEFAULT_FPIR,

@@ -10,7 +10,7 @@ from dorsa.cli.output import ExitCode, show, show_json
 
 def verify(
     subject: SubjectId,
-    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Images of one person, of either hand.")],
+    images: Annotated[list[str], typer.Argument(metavar="IMAGE", help="Images of one person, of either hand.")],
     gallery: GalleryPath,
     fmr: Fmr = DEFAULT_FMR,
     json: Json = False,

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Literal, Self
@@ -187,8 +187,10 @@ class Gallery:
         """Everybody's samples, by subject and age; or one subject's, and then their captures are checked too."""
         with self._transaction() as (rows, _):
             if subject is None:
-                everybody = sorted(rows.subjects(), key=lambda owner: owner.name)
-                return [self._listed(owner, row, row.has_capture) for owner in everybody for row in owner.samples]
+                found = (
+                    self._listed(owner, row, row.has_capture) for owner in rows.subjects() for row in owner.samples
+                )
+                return sorted(found, key=lambda sample: sample.subject)
             owner = self._subject(rows, subject)
             return [self._listed(owner, row, bool(row.record and rows.capture(owner, row.id))) for row in owner.samples]
 
@@ -210,7 +212,7 @@ class Gallery:
                 raise GalleryError(f"cannot rename {owner.name!r}: somebody is enrolled as {new_id!r} already")
             return rows.rename(owner, new_id).name
 
-    def delete(self, subject: str, *, hand: str | None = None, samples: Collection[int] | None = None) -> int:
+    def delete(self, subject: str, *, hand: str | None = None, samples: Iterable[int] | None = None) -> int:
         """Erase a subject, or only one ``hand`` or the ``samples`` with these ids. Returns how many samples went.
 
         A subject goes with their last sample, and then neither their id nor their sealed bytes are in the file.
@@ -224,9 +226,9 @@ class Gallery:
             if side and not doomed:
                 raise GalleryError(f"{owner.name!r} has no samples of the {side} hand")
             if samples is not None:
-                if foreign := [sample for sample in samples if sample not in doomed]:
-                    raise GalleryError(f"{owner.name!r} has no sample {foreign[0]!r}")
-                doomed.intersection_update(samples)
+                if foreign := (chosen := set(samples)) - doomed:
+                    raise GalleryError(f"{owner.name!r} has no sample {foreign.pop()!r}")
+                doomed = chosen
             rows.delete_samples(owner, [int(sample) for sample in doomed])
         return len(doomed)
 

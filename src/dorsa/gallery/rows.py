@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import groupby
 
@@ -123,13 +123,13 @@ class Rows:
             return Subject(rows[0].number, name, damaged, sound=False)
         return self._subject(name, rows)
 
-    def subjects(self, changed_after: int | None = None) -> list[Subject]:
+    def subjects(self, changed_after: int | None = None) -> Iterator[Subject]:
         """All whose name is sound, or only those of them that changed after that change."""
         query = _SUBJECTS_WITH_SAMPLES
         if changed_after is not None:
             query = query.where(subjects.c.number.in_(_changed(changed_after)))
         groups = (list(rows) for _, rows in groupby(self._connection.execute(query), lambda row: row.number))
-        return [self._subject(name, rows) for rows in groups if (name := self._name(rows[0])) is not None]
+        return (self._subject(name, rows) for rows in groups if (name := self._name(rows[0])) is not None)
 
     def last_change(self) -> int:
         return self._connection.execute(_LAST_CHANGE).scalar_one()

@@ -1,0 +1,151 @@
+import dataclasses
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+import dorsa
+from dorsa.cli import main
+from dorsa.datasets.synthetic import generate_hand
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    """Ana's and Bo's hands, imported into "door"; probes of them and of Cy; and bad files."""
+    root = tmp_path_factory.mktemp("commands")
+    for person, name in enumerate(("ana", "bo", "cy"), 1):
+        for hand in ("left", "right"):
+            Image.fromarray(generate_hand(person, 2, hand=hand)).save(root / f"{name}-{hand}.bmp")
+            for shot in range(2 * (name != "cy")):
+                (folder := root / "people" / name / hand).mkdir(parents=True, exist_ok=True)
+                Image.fromarray(generate_hand(person, shot, hand=hand)).save(folder / f"{shot}.bmp")
+    (root / "empty.png").touch()
+    (root / "cut.bmp").write_bytes((root / "cy-left.bmp").read_bytes()[:9000])
+    Image.new("1", (9000, 9000)).save(root / "huge.png")
+    Image.new("L", (640, 480)).save(root / "black.png")
+    assert main(["import", str(root / "people"), "-g", str(root / "door")]) == 0
+    return root
+
+
+@pytest.fixture
+def run(prepared, tmp_path, monkeypatch, capsys):
+    """Run a command line in a copy of that folder: the exit code, and the lines of stdout and of stderr."""
+    monkeypatch.chdir(shutil.copytree(prepared, tmp_path / "copy"))
+    monkeypatch.setenv("DORSA_GALLERY", "door")
+
+    def run(line):
+        capsys.readouterr()
+        code, (out, err) = main(shlex.split(line)), capsys.readouterr()
+        return code, [json.loads(row) if "--json" in line else row for row in out.splitlines()], err.splitlines()
+
+    return run
+
+
+def files():
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
+def test_verify_answers_by_exit_code_with_the_fields_of_the_library(run):
+    result = dorsa.Gallery("door").verify("ana", "ana-left.bmp", "ana-right.bmp")
+    assert run("verify ana ana-left.bmp ana-right.bmp --json") == (0, [dataclasses.asdict(result)], [])
+    code, [line], _ = run("verify bo ana-left.bmp")
+    assert (code, line.startswith("no match")) == (1, True)
+    assert run("verify ana ana-left.bmp --fmr 1e-300")[0] == 1
+
+
+def test_identify_answers_for_each_image_and_exits_with_the_highest_code(run):
+    assert run("identify ana-left.bmp bo-right.bmp")[0] == 0
+    code, lines, _ = run("identify ana-left.bmp cy-left.bmp")
+    assert (code, [line.split()[:2] for line in lines]) == (1, [["ana-left.bmp:", "ana"], ["cy-left.bmp:", "unknown"]])
+    code, lines, errors = run("identify black.png empty.png bo-left.bmp --top 1 --json")
+    assert (code, len(errors)) == (3, 2)
+    assert [line["image"] for line in lines] == ["black.png", "empty.png", "bo-left.bmp"]
+    assert set(lines[0]) == {"image", "error", "reason", "advice"}
+    assert lines[2]["candidates"] == [{"subject": "bo", "score": lines[2]["score"]}]
+
+
+def test_identify_together_gives_one_stronger_answer(run):
+    _, singles, _ = run("identify bo-left.bmp bo-right.bmp --json")
+    code, [both], _ = run("identify bo-left.bmp bo-right.bmp --together --json")
+    assert (code, both["subject"]) == (0, "bo")
+    assert both["score"] > max(single["score"] for single in singles)
+
+
+def test_a_subject_is_enrolled_listed_renamed_and_deleted(run):
+    assert run("enroll '[red]Cy/007' cy-left.bmp --hand Left")[:2] == (0, ["[red]Cy/007, left hand: 1 sample added"])
+    assert run("rename '[red]Cy/007' cy")[0] == 0
+    assert [line.split()[:2] for line in run("list")[1][1:]] == [["ana", "4"], ["bo", "4"], ["cy", "1"]]
+    assert run("delete ana --hand left --json")[1] == [{"subject": "ana", "deleted": 2}]
+    first, second = run("list ana --json")[1]
+    assert run(f"delete ana --sample {first['id']}")[0] == 0
+    assert [line.split()[:2] for line in run("list ana")[1][1:]] == [[str(second["id"]), "right"]]
+    assert run("delete ana")[0] == 0
+    assert [row["subject"] for row in run("list --json")[1]] == ["bo", "cy"]
+
+
+def test_force_and_replace_get_past_a_refusal(run):
+    assert run("enroll ana cy-left.bmp --hand left --json")[1][0]["reason"] == "mismatch"
+    assert run("enroll ana cy-left.bmp --hand left --force --json")[1][0]["added"] == 1
+    assert run("enroll ana ana-left.bmp --hand left --replace --json")[1][0]["removed"] == 3
+
+
+def test_import_says_what_it_understood_and_what_it_skipped(run):
+    for stray in ("black.png", "bo-left.bmp", "ana-left.bmp"):
+        shutil.copy(stray, "people/ana/left")
+    code, lines, notes = run("import people")
+    assert code == 3
+    assert notes[0].startswith("2 subjects, 4 hands")
+    assert "black.png" in lines[0]
+    assert "bo-left.bmp: this hand is already enrolled as 'bo'" in lines[1]
+    assert lines[2:] == ["2 subjects: 1 sample added, 8 there already, 2 skipped"]
+    assert sorted(row["outcome"] for row in run("import people --json")[1]) == ["repeated"] * 9 + ["skipped"] * 2
+
+
+@pytest.mark.parametrize("command", ["verify ana", "identify", "enroll ana", "enroll ana -g new"])
+@pytest.mark.parametrize(
+    ("image", "code"), [("missing.png", 2), ("empty.png", 2), ("cut.bmp", 2), ("huge.png", 2), ("black.png", 3)]
+)
+def test_a_bad_image_gets_one_line_and_changes_nothing(run, command, image, code):
+    before = files()
+    exit_code, lines, [error] = run(f"{command} {image}")
+    assert (exit_code, lines, image in error) == (code, [], True)
+    assert files() == before
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("verify cy cy-left.bmp", "nobody is enrolled as 'cy'"),
+        ("verify ana ana-left.bmp -g dor", "no gallery at dor"),
+        ("identify ana-left.bmp bo-left.bmp -g dor", "no gallery at dor"),
+        ("identify ana-left.bmp bo-left.bmp --fpir 2", "fpir"),
+        ("list -g dor", "no gallery at dor"),
+        ("delete cy", "nobody"),
+        ("rename ana bo", "already"),
+        ("enroll cy ana-left.bmp", "already enrolled as 'ana' (--force"),
+        ("enroll ' ' cy-left.bmp -g new", "blank"),
+        ("enroll cy cy-left.bmp bo-left.bmp --hand left -g new", "does not match"),
+        ("enroll cy cy-left.bmp --method sift -g new", "sift"),
+        ("enroll cy cy-left.bmp -g postgresql://door:s3cret@db.invalid/hands", "postgresql:// URL"),
+        ("import nowhere -g new", "nowhere"),
+        ("import people -g people", "other files"),
+    ],
+)
+def test_a_bad_request_gets_one_line_and_changes_nothing(run, line, cause):
+    before = files()
+    code, lines, [error] = run(line)
+    assert (code, lines, cause in error) == (2, [], True)
+    assert files() == before
+
+
+@pytest.mark.parametrize("line", ["verify ana ana-left.bmp", "enroll cy cy-left.bmp", "import people", "delete ana"])
+def test_a_wrong_key_gets_one_line_and_changes_nothing(run, monkeypatch, line):
+    Path("other.key").write_text("0f" * 32)
+    monkeypatch.setenv("DORSA_KEY_FILE", "other.key")
+    before = files()
+    code, lines, [error] = run(line)
+    assert (code, lines, "wrong key" in error) == (2, [], True)
+    assert files() == before

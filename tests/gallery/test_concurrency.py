@@ -1,0 +1,66 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
+import dorsa
+
+RACER = """
+import sys, dorsa
+folder, subject, file = sys.argv[1:]
+template = dorsa.Template.from_bytes(open(file, "rb").read())
+dorsa.compare(template, template)
+print("ready", flush=True)
+input()
+try:
+    dorsa.Gallery(folder, create=True).enroll(subject, template)
+except dorsa.EnrollmentError as refusal:
+    print(refusal.reason)
+"""
+
+
+def test_another_handles_change_holds_for_the_next_call(gallery, folder, shot):
+    def names():
+        return [gallery.identify(shot(person, 2)).subject for person in (1, 2, 3)]
+
+    assert names() == ["ana", "bo", None]
+    with dorsa.Gallery(folder) as other:
+        other.delete("bo")
+        other.enroll("cy", shot(3))
+        other.rename("ana", "bo")
+        assert names() == ["bo", None, "cy"]
+        other.delete("bo", hand="left")
+        assert names() == [None, None, "cy"]
+
+
+def test_processes_that_race_to_make_a_gallery_and_enrol_one_hand_leave_one_subject(folder, tmp_path, shot):
+    racers = []
+    for number in range(3):
+        (file := tmp_path / f"{number}.template").write_bytes(shot(1, number).to_bytes())
+        command = [sys.executable, "-c", RACER, folder, f"name {number}", file]
+        racers.append(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
+    assert [racer.stdout.readline() for racer in racers] == ["ready\n"] * 3
+    for racer in racers:
+        print(file=racer.stdin, flush=True)
+    assert sorted(racer.communicate()[0].strip() for racer in racers) == ["", "other_subject", "other_subject"]
+    assert [racer.returncode for racer in racers] == [0] * 3
+    assert len(dorsa.Gallery(folder).subjects()) == 1
+
+
+def test_threads_share_one_gallery(gallery, shot):
+    shots = {person: (shot(person), shot(person, 1)) for person in range(2, 8)}
+    start = Barrier(5)
+
+    def come_and_go(person):
+        (reference, probe), subject, answers = shots[person], f"guest {person}", []
+        start.wait()
+        for _ in range(3):
+            gallery.enroll(subject, reference)
+            answers.append(gallery.identify(probe).subject == subject)
+            gallery.delete(subject)
+            answers += [not gallery.identify(probe), gallery.identify(shots[2][1]).subject == "bo"]
+        return all(answers)
+
+    with ThreadPoolExecutor(5) as threads:
+        assert all(threads.map(come_and_go, range(3, 8)))
+    assert gallery.subjects() == ["ana", "bo"]

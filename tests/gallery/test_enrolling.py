@@ -1,0 +1,116 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+import dorsa
+
+
+def bare(template):
+    return dorsa.Template.from_bytes(template.to_bytes())
+
+
+def held(gallery, subject):
+    return [(sample.hand, sample.has_capture) for sample in gallery.samples(subject)]
+
+
+def test_the_same_image_is_stored_once(empty, shot):
+    first = empty.enroll("ana", shot(1), shot(1).capture, shot(1, 1), hand="LEFT")
+    again = empty.enroll("ana", bare(shot(1)), shot(1, 2))
+    assert (first.added, first.repeated, again.added, again.repeated) == (2, 1, 1, 1)
+    assert held(empty, "ana") == [("left", True)] * 3
+
+
+def test_a_repeat_can_bring_the_side_or_the_capture_that_was_missing(empty, shot):
+    empty.enroll("ana", bare(shot(1)))
+    assert held(empty, "ana") == [(None, False)]
+    empty.enroll("ana", shot(1))
+    empty.enroll("ana", bare(shot(1)), hand="left")
+    assert held(empty, "ana") == [("left", True)]
+
+
+@pytest.mark.parametrize(("bad", "error"), [(b"", dorsa.ImageError), (np.zeros((480, 640)), dorsa.CaptureError)])
+def test_one_bad_image_undoes_the_enrolment(gallery, shot, stored, bad, error):
+    before = stored()
+    with pytest.raises(error):
+        gallery.enroll("ana", shot(1, 2), bad, hand="left", replace=True)
+    assert stored() == before
+
+
+def test_a_poor_capture_is_enrolled_only_by_force(empty, shot):
+    poor = dataclasses.replace(shot(1), capture=dataclasses.replace(shot(1).capture, quality=0))
+    with pytest.raises(dorsa.CaptureError):
+        empty.enroll("ana", poor)
+    assert empty.enroll("ana", poor, force=True).added == 1
+
+
+@pytest.mark.parametrize(
+    ("subject", "shots", "hand", "reason", "words"),
+    [
+        ("cy", [(1, 2)], "left", "other_subject", "already enrolled as 'ana'"),
+        ("cy", [(3, 0), (3, 1), (1, 2)], None, "other_subject", "image 3: .* as 'ana'"),
+        ("bo", [(1, 1, "right")], "right", "other_subject", "already enrolled as 'ana'"),
+        ("ana", [(1, 2), (3, 0)], "left", "mismatch", "image 2: .* the left hand of 'ana'"),
+        ("cy", [(4, 0), (3, 0), (3, 1)], "left", "mismatch", "image 1: .* other samples"),
+        ("cy", [(3, 0), (4, 0)], "left", "mismatch", "other samples"),
+        ("cy", [(3, 0), (4, 0)], None, "mismatch", "say which hand"),
+        ("bo", [(3, 0), (3, 1)], None, "mismatch", "say which hand"),
+        ("bo", [(2, 0)], "right", "other_hand", "the left hand of 'bo', not the right"),
+    ],
+)
+def test_a_wrong_label_is_refused_whole_unless_forced(gallery, shot, stored, subject, shots, hand, reason, words):
+    before, images = stored(), [shot(*which) for which in shots]
+    with pytest.raises(dorsa.EnrollmentError, match=words) as refusal:
+        gallery.enroll(subject, *images, hand=hand)
+    assert refusal.value.reason == reason
+    assert stored() == before
+    assert gallery.enroll(subject, *images, hand=hand, force=True).added == len(images)
+
+
+def test_both_hands_need_no_sides_if_each_is_shown_twice(empty, shot):
+    empty.enroll("ana", shot(1, 0), shot(1, 0, "right"), shot(1, 1), shot(1, 1, "right"))
+    assert empty.verify("ana", shot(1, 2)) and empty.verify("ana", shot(1, 2, "right"))
+
+
+def test_nobody_gets_a_third_hand(empty, shot):
+    empty.enroll("ana", shot(1))
+    empty.enroll("ana", shot(1, 0, "right"), hand="right")
+    with pytest.raises(dorsa.EnrollmentError):
+        empty.enroll("ana", shot(3), hand="left")
+    assert empty.enroll("ana", shot(1, 1), hand="left").added == 1
+
+
+def test_replace_swaps_one_hand_even_for_samples_that_do_not_match_the_old(gallery, shot):
+    result = gallery.enroll("ana", shot(3), hand="left", replace=True)
+    assert (result.added, result.removed) == (1, 2)
+    probes = (shot(1, 2), shot(3, 1), shot(1, 1, "right"))
+    assert [gallery.identify(probe).subject for probe in probes] == [None, "ana", "ana"]
+
+
+def test_replace_with_the_same_image_keeps_it(gallery, shot):
+    gallery.enroll("bo", shot(2), hand="left", replace=True)
+    assert held(gallery, "bo") == [("left", True)]
+
+
+def test_a_refused_replacement_keeps_the_old_samples(gallery, shot):
+    with pytest.raises(dorsa.EnrollmentError):
+        gallery.enroll("ana", shot(2, 1), hand="left", replace=True)
+    assert gallery.identify(shot(1, 2)).subject == "ana"
+
+
+def test_replace_does_not_guess_which_samples_are_meant(gallery, shot):
+    with pytest.raises(dorsa.GalleryError, match="which hand"):
+        gallery.enroll("ana", shot(1, 2), replace=True)
+    gallery.enroll("cy", shot(3))
+    with pytest.raises(dorsa.GalleryError, match="no stated side"):
+        gallery.enroll("cy", shot(4), hand="left", replace=True)
+    assert gallery.enroll("cy", shot(4), replace=True).removed == 1
+
+
+def test_a_gallery_made_on_enrolment_appears_with_its_first_sample(folder, shot):
+    with dorsa.Gallery(folder, create="on_enroll") as gallery:
+        with pytest.raises(dorsa.EnrollmentError):
+            gallery.enroll("ana", shot(1), shot(2), hand="left")
+        assert not folder.exists()
+        gallery.enroll("ana", shot(1))
+    assert dorsa.Gallery(folder).subjects() == ["ana"]

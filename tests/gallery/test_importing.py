@@ -1,0 +1,95 @@
+from functools import cache
+
+import pytest
+from PIL import Image
+
+import dorsa
+from dorsa.datasets import Sample
+from dorsa.datasets.synthetic import generate_hand
+
+
+@pytest.fixture(scope="module")
+def labelled(tmp_path_factory):
+    """``labelled(subject, side, *shots)``: files of the generated ``(person, number, side)``, under that label."""
+    folder = tmp_path_factory.mktemp("images")
+
+    @cache
+    def file(person, number, hand="left"):
+        Image.fromarray(generate_hand(person, number, hand=hand)).save(path := folder / f"{person}{hand}{number}.bmp")
+        return path
+
+    return lambda subject, hand, *shots: [Sample(file(*shot), subject, hand) for shot in shots]
+
+
+def fates(gallery, samples, **options):
+    """In the order of the samples: the outcome, or the reason for skipping."""
+    results = {id(result.sample): result for result in gallery.import_samples(samples, **options)}
+    return [getattr(results[id(sample)].error, "reason", results[id(sample)].outcome) for sample in samples]
+
+
+def test_an_interrupted_import_is_finished_by_running_it_again(empty, labelled):
+    samples = labelled("ana", "left", (1, 0), (1, 1)) + labelled("bo", "left", (2, 0), (2, 1))
+
+    def interrupt(result):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        empty.import_samples(samples, done=interrupt)
+    assert fates(empty, samples) == ["repeated", "repeated", "added", "added"]
+    assert len(empty.samples()) == 4
+
+
+def test_a_wrong_first_image_does_not_lock_out_the_good_ones(empty, labelled):
+    samples = labelled("ana", "left", (2, 2), (1, 0), (1, 1)) + labelled("bo", "left", (2, 0), (2, 1))
+    assert fates(empty, samples) == ["mismatch", "added", "added", "added", "added"]
+    assert fates(empty, samples) == ["other_subject", "repeated", "repeated", "repeated", "repeated"]
+
+
+def test_a_lone_stray_does_not_take_a_hand_from_its_owner(empty, labelled):
+    samples = labelled("ana", "right", (2, 2)) + labelled("bo", "left", (2, 0), (2, 1))
+    assert fates(empty, samples) == ["other_subject", "added", "added"]
+
+
+def test_a_hand_under_two_ids_or_two_sides_is_reported(empty, labelled):
+    samples = labelled("ana", "left", (1, 0)) + labelled("ana", "right", (1, 1)) + labelled("bo", "left", (1, 2))
+    assert fates(empty, samples) == ["added", "other_hand", "other_subject"]
+    assert fates(empty, samples, force=True) == ["repeated", "added", "added"]
+
+
+def test_without_a_majority_neither_side_is_believed(folder, labelled):
+    with dorsa.Gallery(folder, create="on_enroll") as gallery:
+        assert fates(gallery, labelled("ana", "left", (1, 0), (2, 0))) == ["mismatch", "mismatch"]
+    assert not folder.exists()
+
+
+@pytest.mark.parametrize(
+    ("shots", "expected"),
+    [
+        ([(1, 0), (1, 0, "right")], ["added"] * 2),
+        ([(2, 0), (1, 0), (1, 1)], ["mismatch", "added", "added"]),
+        ([(2, 0), (1, 0), (1, 1), (1, 0, "right"), (1, 1, "right")], ["mismatch"] + ["added"] * 4),
+    ],
+)
+def test_a_folder_without_sides_may_hold_two_hands_but_no_stray(empty, labelled, shots, expected):
+    assert fates(empty, labelled("ana", None, *shots)) == expected
+
+
+def test_a_bad_file_or_id_is_skipped_by_name_and_the_rest_goes_on(empty, labelled, tmp_path):
+    samples = [Sample(tmp_path / "missing.png", "ana", "left"), *labelled("ana", "left", (1, 0))]
+    results = empty.import_samples(samples + labelled("b\x1bo", "left", (2, 0)))
+    assert [result.outcome for result in results] == ["skipped", "added", "skipped"]
+    assert all(result.sample.path.name in str(result.error) for result in results if result.error)
+
+
+def test_an_import_searches_once_a_hand_and_not_once_an_image(empty, labelled, monkeypatch):
+    empty.import_samples(labelled("ana", "left", (1, 0), (1, 1), (1, 2)))
+    method, shapes = type(empty.method), []
+    raw_scores = method.raw_scores
+
+    def counting(self, probes, references):
+        shapes.append((len(probes), len(references)))
+        return raw_scores(self, probes, references)
+
+    monkeypatch.setattr(method, "raw_scores", counting)
+    empty.import_samples(labelled("bo", "left", (2, 0), (2, 1)))
+    assert sorted(shapes) == [(1, 3), (2, 2)]
