@@ -75,8 +75,8 @@ def evaluate(
         dataset,
         out,
         method=[name for names in method or () for name in ([names] if Path(names).exists() else names.split(","))],
-        options=_by_name(settings, "--set", "ratio=0.7"),
-        scores=_by_name(scores, "--scores", "theirs=scores.csv"),
+        options=by_name(settings, "--set", "ratio=0.7"),
+        scores=by_name(scores, "--scores", "theirs=scores.csv"),
         paper=paper,
         protocol=protocol,
         enroll=enroll,
@@ -128,7 +128,7 @@ def _show(found: "Evaluation", paper: str | None) -> None:
     show(f"Report: {found.report}")
 
 
-def _by_name(assignments: list[str] | None, option: str, example: str) -> dict[str, str]:
+def by_name(assignments: list[str] | None, option: str, example: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for assignment in assignments or ():
         name, equals, value = (part.strip() for part in assignment.partition("="))

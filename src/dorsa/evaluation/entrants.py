@@ -19,7 +19,8 @@ def load_entrants(sources: Sequence[MethodSource], options: Mapping[str, object]
         MethodError: A method is unknown, or an option belongs to none of them.
     """
     methods: dict[str, Method] = {}
-    unused, offered = set(options), []
+    offered: list[str] = []
+    unused = set(options)
     for source in sources:
         method, settings = load_method(source), {}
         if source in METHOD_NAMES:

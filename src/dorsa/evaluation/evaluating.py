@@ -104,14 +104,20 @@ def evaluate(
     asked |= {"hands": hands, "repeats": repeats, "find_hand": find_hand, "quality_gate": quality_gate}
     sources = [*method] if isinstance(method, Sequence) and not isinstance(method, str) else [method]
     _check(asked | {"method": sources, "options": options, "seed": seed}, dataset is not None, bool(scores))
-    methods = load_entrants(PAPERS[paper].METHODS if paper else sources or [DEFAULT_METHOD], options or {})
+    if paper:
+        sources, options, protocol = (
+            [*PAPERS[paper].methods],
+            {**PAPERS[paper].options, **(options or {})},
+            PAPERS[paper].protocol,
+        )
+    methods = load_entrants(sources or [DEFAULT_METHOD], options or {})
     external = {name: Result.of(name, read_scores(Path(file)), hands, seed) for name, file in (scores or {}).items()}
     folder = None if out is None else Path(out)
 
     study = _Study()
     if dataset is not None:
         labels = _labels(dataset if isinstance(dataset, Dataset) else read_dataset(dataset, pattern=pattern), hands)
-        name = PAPERS[paper].PROTOCOL if paper else _protocol_for(labels, methods, protocol, sessions)
+        name = _protocol_for(labels, methods, protocol, sessions)
         planned = plan(labels, name, enroll=enroll, sweep=sweep, sessions=sessions, repeats=repeats, seed=seed)
         if hands == "fused" and name == "all-pairs":
             raise DatasetError("fusing hands needs enrolled samples: choose another protocol than all-pairs")
@@ -167,10 +173,7 @@ def _study(
     else:
         results = [run(bench, name, method, protocol, hands, seed) for name, method in methods.items()]
     # Labels are checked on the hand alone: on whole frames, the scenery would make strangers alike.
-    auditing = (
-        bench if bench.options == CaptureOptions() else Workbench(bench.labels, None, bench.cache, bench.progress)
-    )
-    findings = audit(auditing)
+    findings = audit(bench if bench.options == CaptureOptions() else bench.apart(CaptureOptions()))
     failures = tuple(failure for _, failure in sorted(bench.failures.items()))
     if all(result.metrics.failure_to_acquire.value == 1 for result in results):
         raise DatasetError(

@@ -20,7 +20,7 @@ from dorsa.scoring.calibration import Calibration
 TABLE_FMR = 1e-3
 """The operating point of both papers' tables."""
 
-_WORST = 3
+_WORST = 4
 """Errors of each kind to picture."""
 
 ScoreSource: TypeAlias = Callable[[Split], SampleScores]

@@ -54,6 +54,11 @@ class Labels:
     def side(self) -> np.ndarray:
         return self.hands.sides[self.hand]
 
+    def setups(self) -> dict[str, np.ndarray]:
+        """Masks of the samples in the papers' three setups; only the last, unless both sides are labelled."""
+        sides = {"Left hand": self.side == LEFT, "Right hand": self.side == RIGHT}
+        return (sides if all(map(np.any, sides.values())) else {}) | {"Both hands": np.ones(len(self.hand), bool)}
+
 
 def numbered(keys: Iterable[Hashable]) -> np.ndarray:
     """A number for each key, from 0 in the order of first appearance."""

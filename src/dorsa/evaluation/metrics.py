@@ -1,6 +1,7 @@
 """Error rates, named as in ISO/IEC 19795-1, with intervals by resampling people."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -119,7 +120,7 @@ def measure(comparisons: Comparisons, seed: int = 0) -> Metrics:
         genuine_comparisons=verification.genuine.total,
         impostor_comparisons=verification.impostor.total,
         stranger_searches=search.impostor.total,
-        failure_to_acquire=share_below(acquired, np.finfo(np.float32).min, draws),
+        failure_to_acquire=share_below(acquired, -sys.float_info.max, draws),
         rank={k: _complement(share_below(ranks, -k, draws)) if k < enrolled else Rate() for k in RANKS},
         eer=eer,
         fnmr_at_fmr=dict(zip(FMRS, fnmr, strict=True)),

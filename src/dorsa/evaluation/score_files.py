@@ -14,7 +14,7 @@ from dorsa.errors import DatasetError
 from dorsa.evaluation.comparisons import FAILED, Comparisons
 from dorsa.evaluation.labels import SIDE_NUMBERS, Hands, Labels, numbered, places_in_runs
 from dorsa.evaluation.protocols import Protocol
-from dorsa.evaluation.workbench import MAX_PAIRS
+from dorsa.evaluation.workbench import MAX_SCORES
 
 _HEADER = ("probe_template_id", "probe_subject_id", "bio_ref_subject_id", "score")
 _SIDED_NAME = re.compile(r"(.+?)(?:[-_/ ]|(?<=\d))(left|right|l|r)", re.IGNORECASE)
@@ -95,8 +95,8 @@ def _as_matrix(path: Path, rows: np.ndarray, hands: np.ndarray, scores: np.ndarr
     order = np.argsort(pairs, kind="stable")
     repeats, widths = places_in_runs(pairs[order]), np.zeros(hands.max() + 1, int)
     np.maximum.at(widths, hands[order], repeats + 1)
-    if (rows.max() + 1) * widths.sum() > MAX_PAIRS:
-        raise DatasetError(f"{path} has more probes times references than the limit of {MAX_PAIRS:,}")
+    if (rows.max() + 1) * widths.sum() > MAX_SCORES:
+        raise DatasetError(f"{path} has more probes times references than the limit of {MAX_SCORES:,}")
     matrix = np.full((rows.max() + 1, widths.sum()), np.nan)
     matrix[rows[order], (np.cumsum(widths) - widths)[hands[order]] + repeats] = scores[order]
     return matrix, np.repeat(np.arange(len(widths)), widths)

@@ -16,8 +16,9 @@ class Vectors:
 
     def __init__(self, bench: Workbench, method: Learns) -> None:
         self._method, self._hands = method, bench.labels.hand
-        self._vectors = bench.each(lambda n: method.vector(bench.capture(n)), range(len(self._hands)), "describing")
-        self._usable = np.array([vector is not None for vector in self._vectors])
+        found = bench.each(lambda n: method.vector(bench.capture(n)), range(len(self._hands)), "describing")
+        self._vectors = {sample: vector for sample, vector in enumerate(found) if vector is not None}
+        self._usable = np.array([vector is not None for vector in found])
 
     def scores(self, split: Split) -> SampleScores:
         """Each tested sample against each other."""

@@ -1,6 +1,7 @@
 """From a data set's images to scores: extraction and matching, in pieces that can be cached and run anywhere."""
 
 import hashlib
+import math
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -27,8 +28,8 @@ Progress: TypeAlias = Callable[[Iterable[Any], str, int], Iterable[Any]]
 
 Scorer: TypeAlias = Callable[[Sequence[bytes], Sequence[bytes]], np.ndarray]
 
-MAX_PAIRS = 500_000_000
-"""Scores are held as 4 bytes a pair."""
+MAX_SCORES = 500_000_000
+"""At 4 bytes each."""
 
 _BLOCK = (64, 512)
 """Probes and references: long enough to repay the call and its cache file, short enough to lose little."""
@@ -70,14 +71,17 @@ def describe(path: Path, method: Method, options: CaptureOptions, cache: Cache) 
     def record() -> bytes:
         pixels = read_image(path)
         capture = capture_hand(pixels, options)
-        return _RECORD.pack(capture.quality, hashlib.sha256(pixels).digest()) + method.extract(capture)
+        return _RECORD.pack(capture.quality, hashlib.sha256(pixels.data).digest()) + method.extract(capture)
 
-    if path.is_file() and path.stat().st_size <= MAX_BYTES:
-        key = digest(path.read_bytes(), kind_of(method).encode(), repr(options).encode())
-        stored = cache.get(key, record)
-    else:
-        raise ImageError(f"cannot read {path}: {'too large' if path.is_file() else 'no such file'}")
-    return Described(stored[_RECORD.size :], *_RECORD.unpack_from(stored), key)
+    try:
+        with path.open("rb") as file:
+            content = file.read(min(MAX_BYTES, path.stat().st_size))  # ``record`` refuses a larger file
+    except (OSError, ValueError) as error:
+        raise ImageError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    key = digest(content, kind_of(method).encode(), repr(options).encode())
+    stored = cache.get(key, record)
+    quality, pixels_digest = _RECORD.unpack_from(stored)
+    return Described(stored[_RECORD.size :], quality, pixels_digest, key)
 
 
 def score_block(
@@ -90,6 +94,13 @@ def score_block(
 
     key = digest(scorer.__name__.encode(), *(b"".join(one.key for one in side) for side in (probes, references)))
     return np.frombuffer(cache.get(key, scores), np.float32).reshape(len(probes), len(references), -1)
+
+
+def empty_scores(*shape: int) -> np.ndarray:
+    """The one place where memory grows with the pairs. Every score starts as a failure to acquire."""
+    if math.prod(shape) > MAX_SCORES:
+        raise DatasetError(f"{math.prod(shape):,} scores are more than the limit of {MAX_SCORES:,}: evaluate a part")
+    return np.full(shape, FAILED, np.float32)
 
 
 class Workbench:
@@ -106,6 +117,10 @@ class Workbench:
         self.progress = progress
         self.failures: dict[int, Failure] = {}
         self._described: dict[str, dict[int, Described | None]] = {}
+
+    def apart(self, options: CaptureOptions | None = None) -> "Workbench":
+        """For a side experiment, whose templates and failures are not this one's."""
+        return Workbench(self.labels, options or self.options, self.cache, self.progress)
 
     def capture(self, sample: int) -> Capture:
         return capture_hand(self.labels.dataset.samples[sample].path, self.options)
@@ -138,10 +153,6 @@ class Workbench:
         known.update(zip(missing, found, strict=True))
         return [known[sample] for sample in listed]
 
-    def forget(self, method: Method) -> None:
-        """Free the memory of a method's templates."""
-        self._described.pop(kind_of(method), None)
-
     def scores(
         self,
         method: Method,
@@ -153,12 +164,10 @@ class Workbench:
         description: str | None = "comparing",
     ) -> np.ndarray:
         """``(probes, references, depth)`` by the method's raw scores, or by another ``scorer`` of its features."""
-        if (pairs := len(probes) * len(references) * depth) > MAX_PAIRS:
-            raise DatasetError(f"{pairs:,} scores are more than the limit of {MAX_PAIRS:,}: evaluate a part")
+        scores = empty_scores(len(probes), len(references), depth)
         described = self.described(method, np.r_[probes, references])
         sides = described[: len(probes)], described[len(probes) :]
         blocks = list(product(*(_batches(side, size) for side, size in zip(sides, _BLOCK, strict=True))))
-        scores = np.full((len(probes), len(references), depth), FAILED, np.float32)
         steps = self.progress(blocks, f"{method.name}: {description}", len(blocks)) if description else blocks
         for rows, columns in steps:
             block = score_block(scorer or method.raw_scores, [*rows.values()], [*columns.values()], self.cache)

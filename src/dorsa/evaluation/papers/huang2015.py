@@ -1,0 +1,155 @@
+"""Huang et al. 2015: tables II to V and VIII, and figures 11 to 16."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dorsa.errors import MethodError
+from dorsa.evaluation.comparisons import Comparisons, SampleScores
+from dorsa.evaluation.experiment import TABLE_FMR, Result, run
+from dorsa.evaluation.labels import places_in_runs
+from dorsa.evaluation.metrics import Tradeoff, cumulative_match, rank_one, verification_errors
+from dorsa.evaluation.outcomes import verifications
+from dorsa.evaluation.papers.huang2015_claims import claims_section, timing_table
+from dorsa.evaluation.papers.match_counts import MatchCounts, counts_of, variant
+from dorsa.evaluation.protocols import Protocol, Split, first_samples, most_enrolled
+from dorsa.evaluation.report.content import Cell, Line, Plot, Rows, Section, Table, share
+from dorsa.evaluation.report.sections import verification_plots
+from dorsa.evaluation.workbench import Workbench, empty_scores
+
+_MOST_ENROLLED = 9
+_LAST_RANK = 10
+_HESSIAN_SETTINGS = ((500, "kmeans"), (700, "kmeans"), (1000, "kmeans"), (1000, "strength"))
+_RULES = ("sum", "product", "max", "min")
+
+
+def reproduce(
+    bench: Workbench, methods: Mapping[str, Any], protocol: Protocol, seed: int
+) -> tuple[list[Result], list[Section]]:
+    labels, ((name, method),) = bench.labels, methods.items()
+    if method.sources != variant(method, sources="multilevel,maps").sources:
+        raise MethodError("the paper's tables need its ten sources: leave the option sources as it is")
+    splits = {k: first_samples(labels, k) for k in range(1, min(most_enrolled(labels), _MOST_ENROLLED) + 1)}
+    scores = _all_scores(bench, method, [*splits.values()])
+
+    def counts(split: Split) -> MatchCounts:
+        return MatchCounts.of(labels, split, method.sources, scores.take(split.probes, split.references))
+
+    one_to_one = replace(scores, scores=scores.scores[..., -1])
+    result = run(bench, name, method, protocol, "both", seed, lambda split: one_to_one)
+    half = (len(splits) + 1) // 2  # 5 of the paper's 10 images a hand
+    both = {k: counts(split) for k, split in splits.items()}
+    setups = {setup: counts(splits[half].among(kept)) for setup, kept in labels.setups().items()}
+    tables = [_detectors(bench, method, splits[half], both[half]), _maps(setups, half)]
+    by_size, size_plots = _gallery_sizes(both)
+    verification, curves = _verification(both[1], result.comparisons)
+    tables += [by_size, verification]
+    if len(setups) > 1:
+        sides = [kept for setup, kept in labels.setups().items() if setup != "Both hands"]
+        tables.append(_hands({k: [counts(split.among(kept)) for kept in sides] for k, split in splits.items()}, both))
+    tables.append(timing_table(bench, method))
+    text = (
+        "The paper's experiments on this data: each hand's first samples are enrolled, whatever the session, and the "
+        "rest are probes. Unless this data is NCUT, the figures say nothing about the paper's own. The paper's fusion "
+        "is relative to the gallery; the sections after these two use the one-to-one score."
+    )
+    main = Section("Huang et al. 2015", text, tables, [*size_plots, *curves])
+    return [result], [main, claims_section(bench, method, splits[half], both[half])]
+
+
+def _all_scores(bench: Workbench, method: Any, splits: Sequence[Split]) -> SampleScores:
+    """Each source's count, then the one-to-one score. A sample is only ever a probe of earlier ones."""
+
+    def counts_then_score(probes: Sequence[bytes], references: Sequence[bytes]) -> np.ndarray:
+        return np.dstack(method.counts_and_scores(probes, references))
+
+    probes, references, depth = splits[0].probes, splits[-1].references, len(method.sources) + 1
+    bench.described(method, range(len(bench.labels.hand)))
+    scores, places = empty_scores(len(probes), len(references), depth), places_in_runs(bench.labels.hand)
+    for place, split in enumerate(splits):
+        newest, step = places[references] == place, f"comparing, {place + 1} of {len(splits)}"
+        scores[np.ix_(places[probes] > place, newest)] = bench.scores(
+            method, split.probes, references[newest], scorer=counts_then_score, depth=depth, description=step
+        )
+    return SampleScores(probes, references, scores)
+
+
+def _rank_one(comparisons: Comparisons) -> Cell:
+    return share(rank_one(comparisons))
+
+
+def _detectors(bench: Workbench, method: Any, split: Split, main: MatchCounts) -> Table:
+    rows = []
+    for count, thinning in _HESSIAN_SETTINGS:
+        changes, counts = {"hessian.count": count, "hessian.thinning": thinning}, main
+        if variant(method, **changes).model != method.model:
+            hessian, _ = counts_of(bench, variant(method, sources="hessian", **changes), split)
+            counts = replace(main, counts={**main.counts, **hessian.counts})
+        alone = [counts.fused(source) for source in ("harris", "hessian")]
+        fused = [counts.fused("harris", "hessian", rule=rule) for rule in _RULES]
+        rows.append((f"{count:,} by {thinning.replace('kmeans', 'k-means')}", *map(_rank_one, alone + fused)))
+    header = ("Hessian points", "Harris", "Hessian", *map(str.title, _RULES))
+    return Table(
+        "huang2015-II", f"Table II. Rank-1 of the detectors and their fusion, {split.enrolled} enrolled", header, rows
+    )
+
+
+def _maps(setups: Mapping[str, MatchCounts], enrolled: int) -> Table:
+    maps = setups["Both hands"].maps
+    sources = {f"OGM-{name.removeprefix('ogm')}": [name] for name in maps} | {"Fusion": maps}
+    rows = [(name, *(_rank_one(one.fused(*chosen)) for one in setups.values())) for name, chosen in sources.items()]
+    caption = f"Table III. Rank-1 of each map and their fusion, {enrolled} enrolled"
+    return Table("huang2015-III", caption, ("Direction", *setups), rows)
+
+
+def _gallery_sizes(by_size: Mapping[int, MatchCounts]) -> tuple[Table, list[Plot]]:
+    def line(label: str, chosen: Callable[[MatchCounts], Comparisons]) -> Line:
+        return Line(label, [*by_size], [rank_one(chosen(counts)) for counts in by_size.values()])
+
+    def of_sources(label: str, *sources: str) -> Line:
+        return line(label, lambda counts: counts.fused(*sources))
+
+    maps = by_size[1].maps
+    harris, hessian, all_maps = (
+        of_sources("Harris", "harris"),
+        of_sources("Hessian", "hessian"),
+        of_sources("OGMs", *maps),
+    )
+    columns = [harris, hessian, all_maps, of_sources("Fusion")]
+    rows: Rows = [(k, *(share(column.y[n]) for column in columns)) for n, k in enumerate(by_size)]
+    header = ("Enrolled", *(column.label for column in columns))
+    figures = {
+        (11, "The detectors"): [harris, hessian, line("Multilevel", MatchCounts.multilevel)],
+        (12, "The maps"): [*(of_sources(f"OGM-{name.removeprefix('ogm')}", name) for name in maps), all_maps],
+        (13, "The sources"): columns,
+    }
+    plots = [
+        Plot(f"huang2015-{number}", f"Figure {number}. {title}", "counts", "Samples enrolled", "Rank-1", lines)
+        for (number, title), lines in figures.items()
+    ]
+    ranks = np.arange(1, _LAST_RANK + 1)
+    curves = [Line(f"{k} enrolled", ranks, cumulative_match(one.fused(), _LAST_RANK)) for k, one in by_size.items()]
+    plots.append(Plot("huang2015-14", "Figure 14. CMC", "counts", "Rank", "Found within that rank", curves))
+    return Table("huang2015-IV", "Table IV. Rank-1 by the samples enrolled", header, rows), plots
+
+
+def _verification(counts: MatchCounts, one_to_one: Comparisons) -> tuple[Table, list[Plot]]:
+    compared = {
+        "Multilevel": counts.multilevel(),
+        "OGMs": counts.fused(*counts.maps),
+        "Multisource": counts.fused(),
+        "One-to-one score": one_to_one,
+    }
+    errors = {name: verification_errors(one, TABLE_FMR) for name, one in compared.items()}
+    rows = [(name, share(1 - fnmr), share(eer)) for name, (fnmr, eer) in errors.items()]
+    table = Table("huang2015-V", "Table V. Verification, 1 enrolled", ("Sources", "Verified at FMR 0.1%", "EER"), rows)
+    lines = [Line(name, *Tradeoff(*verifications(one)).drawn()) for name, one in compared.items()]
+    return table, verification_plots("huang2015-", lines, ("Figure 16. DET", "Figure 15. ROC"))[::-1]
+
+
+def _hands(sides: Mapping[int, Sequence[MatchCounts]], both: Mapping[int, MatchCounts]) -> Table:
+    rows = [(k, *(_rank_one(one.fused()) for one in sides[k]), _rank_one(both[k].left_and_right())) for k in both]
+    header = ("Enrolled", "Left hand", "Right hand", "Fusion")
+    return Table("huang2015-VIII", "Table VIII. Rank-1 of each hand, and of both fused", header, rows)

@@ -13,6 +13,8 @@ from dorsa.evaluation.metrics import Rate
 
 Cell: TypeAlias = str | int | float | Rate | None
 
+Rows: TypeAlias = Sequence[Sequence[Cell]]
+
 TOO_FEW = "too few"
 """Stands for a rate that the data is too small to show."""
 
@@ -24,7 +26,7 @@ class Table:
 
     caption: str
     header: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
+    rows: Rows
     """The first cell of each heads the row."""
 
 
@@ -40,12 +42,13 @@ class Plot:
     """Lines of shares from 0 to 1.
 
     Kinds: "det" has both axes in normal deviates; "roc" has a logarithmic x; "counts" has whole numbers along x;
-    "shares" has shares; "histogram" has scores along x, which are the edges of its bins.
+    "shares" has shares, as has "steps", whose y starts at 0;
+    "histogram" has scores along x, which are the edges of its bins.
     """
 
     name: str
     title: str
-    kind: Literal["det", "roc", "counts", "shares", "histogram"]
+    kind: Literal["det", "roc", "counts", "shares", "steps", "histogram"]
     x_label: str
     y_label: str
     lines: Sequence[Line]
@@ -76,6 +79,10 @@ def file_stem(name: str) -> str:
 def share(value: float | np.floating) -> Rate:
     """A rate with no interval; ``nan`` is one that cannot be shown."""
     return Rate() if math.isnan(value) else Rate(float(value))
+
+
+def mean_and_deviation(rates: np.ndarray) -> tuple[Rate, Rate]:
+    return share(rates.mean()), share(rates.std(ddof=1) if len(rates) > 1 else np.nan)
 
 
 def percent(value: float) -> str:

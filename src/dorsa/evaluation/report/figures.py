@@ -7,8 +7,9 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import NullLocator
 from scipy.special import ndtr, ndtri
 
 from dorsa.evaluation.report.content import Plot, rate_name, visible
@@ -36,6 +37,16 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "dorsa",
 }
 
+_LOOKS: dict[str, dict[str, Any]] = {
+    "det": {"drawstyle": "steps-pre"},
+    "roc": {"drawstyle": "steps-pre"},
+    "steps": {"drawstyle": "steps-post"},
+    "counts": {"marker": "o", "markersize": 3},
+    "shares": {"marker": "o", "markersize": 3},
+}
+
+_REMARK: dict[str, Any] = {"ha": "center", "va": "center", "color": _GREY, "backgroundcolor": "white"}
+
 _RATE_TICKS = np.array([1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.05, 0.2, 0.5, 0.8, 0.95])
 
 
@@ -60,7 +71,7 @@ def _histogram(axes: Axes, plot: Plot) -> list[Any]:
     floor = shares[shares > 0].min() / 2
     axes.set(yscale="log", ylim=(floor, 1.5))
     axes.yaxis.set_minor_locator(NullLocator())
-    axes.yaxis.set_major_formatter(lambda value, _: rate_name(value))
+    axes.yaxis.set_major_formatter(_rate_label)
     if plot.threshold is not None:
         axes.axvline(plot.threshold, color="#111827", linewidth=0.8, linestyle=_DASHES[1])
         axes.annotate(" threshold", (plot.threshold, 0.96), xycoords=("data", "axes fraction"), fontsize=8)
@@ -72,52 +83,52 @@ def _histogram(axes: Axes, plot: Plot) -> list[Any]:
 
 def _curves(axes: Axes, plot: Plot) -> list[Any]:
     points = [np.array([line.x, line.y], float) for line in plot.lines]
-    style: dict[str, Any] = {"linewidth": 1.7, "clip_on": False, "zorder": 3}
-    if plot.kind in ("det", "roc"):
-        points = _on_rate_axes(axes, points, plot.kind == "det")
-        style["drawstyle"] = "steps-pre"
+    axes.xaxis.set_major_formatter(_rate_label)
+    if plot.kind == "det":
+        points = _on_deviates(axes, points)
+    elif plot.kind == "roc":
+        axes.set_xscale("log")
+        low, _ = _rate_axis(axes.xaxis, np.hstack(points)[0], 10.0 ** np.arange(-8, 1))
+        points = [xy.clip(np.array([[low], [0]])) for xy in points]
+        axes.set_xlim(low, 1)
     elif plot.kind == "counts":
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        style |= {"marker": "o", "markersize": 3}
-    else:
-        axes.xaxis.set_major_formatter(lambda value, _: rate_name(value))
+        counts = np.unique(np.hstack(points)[0]).astype(int)
+        ticks = counts if len(counts) <= 10 else np.r_[1, counts[4::5]]
+        axes.set_xticks(ticks, map(str, ticks))
+    style: dict[str, Any] = {"linewidth": 1.7, "clip_on": False, "zorder": 3} | _LOOKS[plot.kind]
     handles = [
         axes.plot(*xy, color=_COLOURS[n % len(_COLOURS)], linestyle=_DASHES[n % len(_DASHES)], **style)[0]
         for n, xy in enumerate(points)
     ]
-    axes.yaxis.set_major_formatter(lambda value, _: rate_name(value))
     if plot.kind != "det":
         low, high = axes.get_ylim()
-        axes.set_ylim(max(0, low), min(1, high))
+        axes.set_ylim(0 if plot.kind == "steps" else max(0, low), min(1, high))
+        axes.yaxis.set_major_formatter(_rate_label)
     return handles
 
 
-def _on_rate_axes(axes: Axes, points: list[np.ndarray], both: bool) -> list[np.ndarray]:
-    """Scale the axes for small rates. A rate of 0 has no place on them, and is drawn along the edge."""
-    everything, limits = np.hstack(points), []
-    for axis, rates in zip((axes.xaxis, axes.yaxis), everything, strict=True):
-        if axis is axes.yaxis and not both:
-            limits.append((0.0, 1.0))
-            continue
-        least = np.min(rates, where=rates > 0, initial=0.02) if (rates[rates < 1] > 0).any() else 0.002
-        low = float(_RATE_TICKS[max(least, 2e-8) > _RATE_TICKS][-1])
-        limits.append((low, 0.5 if both and not _reaches_far(everything) else 0.95 if both else 1.0))
-        getattr(axes, f"set_{axis.axis_name}scale")(*(("function",) if both else ("log",)), **_scale(both))
-        getattr(axes, f"set_{axis.axis_name}lim")(limits[-1])
-        ticks = _RATE_TICKS if both else 10.0 ** np.arange(-8, 1)
-        axis.set_major_locator(FixedLocator([tick for tick in ticks if low <= tick <= limits[-1][1]]))
-        axis.set_minor_locator(NullLocator())
-        axis.set_major_formatter(
-            lambda value, _: rate_name(value) if value >= 1e-4 else f"{value:.0e}".replace("-0", "-")
-        )
+def _on_deviates(axes: Axes, points: list[np.ndarray]) -> list[np.ndarray]:
+    """A rate of 0 has no place on such axes, and is drawn along the edge."""
+    rates = np.hstack(points)
+    ticks = _RATE_TICKS if (rates > 0.2).all(axis=0).any() else _RATE_TICKS[:-2]
+    axes.set_xscale("function", functions=(ndtri, ndtr))
+    axes.set_yscale("function", functions=(ndtri, ndtr))
+    limits = _rate_axis(axes.xaxis, rates[0], ticks), _rate_axis(axes.yaxis, rates[1], ticks)
+    axes.set(xlim=limits[0], ylim=limits[1])
+    if all((xy == 0).all(axis=0).any() for xy in points):
+        axes.text(0.5, 0.5, "One threshold gives no error\nof either kind", transform=axes.transAxes, **_REMARK)
     lows, highs = np.transpose(limits)[..., None]
     return [xy.clip(lows, highs) for xy in points]
 
 
-def _scale(deviates: bool) -> dict[str, Any]:
-    return {"functions": (ndtri, ndtr)} if deviates else {}
+def _rate_axis(axis: Axis, rates: np.ndarray, ticks: np.ndarray) -> tuple[float, float]:
+    """Set the ticks from just below the smallest rate, and return the limits."""
+    least = np.min(rates, where=rates > 0, initial=0.01)
+    ticks = ticks[max(0, int(np.searchsorted(ticks, least)) - 1) :]
+    axis.set_ticks(ticks, [_rate_label(tick) for tick in ticks])
+    axis.set_minor_locator(NullLocator())
+    return ticks[0], ticks[-1]
 
 
-def _reaches_far(points: np.ndarray) -> bool:
-    """Whether a curve has both rates above a fifth, and so would hardly show in the usual window."""
-    return bool((points > 0.2).all(axis=0).any())
+def _rate_label(rate: float, position: object = None) -> str:
+    return f"{rate:.0e}".replace("-0", "-") if 1e-12 < rate < 0.99e-4 else rate_name(abs(rate))

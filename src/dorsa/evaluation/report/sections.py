@@ -21,7 +21,18 @@ from dorsa.evaluation.metrics import (
     verification_errors,
 )
 from dorsa.evaluation.outcomes import verifications
-from dorsa.evaluation.report.content import Cell, Line, Plot, Section, Table, file_stem, rate_name, share
+from dorsa.evaluation.report.content import (
+    Cell,
+    Line,
+    Plot,
+    Rows,
+    Section,
+    Table,
+    file_stem,
+    mean_and_deviation,
+    rate_name,
+    share,
+)
 from dorsa.evaluation.workbench import Failure
 from dorsa.scoring.fusion import LEFT, RIGHT
 
@@ -38,19 +49,13 @@ def accuracy_sections(results: Sequence[Result]) -> Iterator[Section]:
         yield _repeats(repeated)
     yield _verification(results)
     yield _identification(results)
+    yield _scores(results)
     if calibrated := {result.name: result.metrics.at_default for result in results if result.metrics.at_default}:
         yield _decisions(calibrated)
     if sided := [result for result in results if {LEFT, RIGHT} <= set(_probe_sides(result))]:
         yield _hands(sided)
     if swept := [result for result in results if result.sweep]:
         yield _sweep(swept)
-    if lines := [_up_to_half(result.name, *result.discard) for result in results if result.discard]:
-        text = (
-            "The threshold is set to reject 5% of the genuine pairs, and pairs are then discarded by the poorer of "
-            "their two qualities. The faster the curve falls, the better quality foretells a false rejection."
-        )
-        plot = Plot("error-against-discard", "Error against discard", "shares", "Pairs discarded", "FNMR", lines)
-        yield Section("Quality", text, plots=[plot])
 
 
 def data_section(findings: Sequence[Finding], failures: Sequence[Failure]) -> Section:
@@ -104,7 +109,7 @@ def _repeats(results: Sequence[Result]) -> Section:
         "EER",
         "Deviation",
     )
-    rows = [
+    rows: Rows = [
         (result.name, *(cell for rates in np.transpose(result.repeats) for cell in mean_and_deviation(rates)))
         for result in results
     ]
@@ -114,30 +119,39 @@ def _repeats(results: Sequence[Result]) -> Section:
     )
 
 
-def mean_and_deviation(rates: np.ndarray) -> tuple[Cell, Cell]:
-    return share(rates.mean()), share(rates.std(ddof=1) if len(rates) > 1 else np.nan)
-
-
 def _verification(results: Sequence[Result]) -> Section:
-    rows = [(result.name, *result.metrics.fnmr_at_fmr.values()) for result in results]
+    rows: Rows = [(result.name, *result.metrics.fnmr_at_fmr.values()) for result in results]
     table = Table("verification", "FNMR at set FMRs", ("Method", *(f"FMR {rate_name(fmr)}" for fmr in FMRS)), rows)
-    tradeoffs = [Tradeoff(*verifications(result.comparisons)) for result in results]
-    lines = [Line(result.name, *tradeoff.drawn()) for result, tradeoff in zip(results, tradeoffs, strict=True)]
-    plots = [*verification_plots("", lines), *map(_histogram, results, tradeoffs)]
-    return Section("Verification", "One probe against one enrolled hand.", [table], plots)
+    lines = [Line(result.name, *Tradeoff(*verifications(result.comparisons)).drawn()) for result in results]
+    return Section("Verification", "One probe against one enrolled hand.", [table], verification_plots("", lines))
 
 
 def verification_plots(prefix: str, lines: Sequence[Line], titles: tuple[str, str] = ("DET", "ROC")) -> list[Plot]:
     """From lines of FNMR against FMR."""
-    accepted = [replace(line, y=1 - np.asarray(line.y)) for line in lines]
+    ends = [int(np.argmin(line.x)) + 1 for line in lines]  # past an FMR of 0 there is nothing to gain
+    accepted = [
+        replace(line, x=line.x[:end], y=1 - np.asarray(line.y[:end])) for line, end in zip(lines, ends, strict=True)
+    ]
     return [
         Plot(f"{prefix}det", titles[0], "det", "False-match rate", "False non-match rate", lines),
         Plot(f"{prefix}roc", titles[1], "roc", "False-match rate", "Genuine accepted", accepted),
     ]
 
 
-def _histogram(result: Result, tradeoff: Tradeoff) -> Plot:
-    both = {"Impostor": tradeoff.impostor, "Genuine": tradeoff.genuine}
+def _scores(results: Sequence[Result]) -> Section:
+    plots, text = [*map(_histogram, results)], ""
+    if lines := [_up_to_half(result.name, *result.discard) for result in results if result.discard]:
+        plots.append(Plot("error-against-discard", "Error against discard", "steps", "Pairs discarded", "FNMR", lines))
+        text = (
+            "For error against discard, the threshold rejects 5% of the genuine pairs, and pairs are discarded by the "
+            "poorer of their two qualities. The faster the curve falls, the better quality foretells a rejection."
+        )
+    return Section("Scores and quality", text, plots=plots)
+
+
+def _histogram(result: Result) -> Plot:
+    genuine, impostor = verifications(result.comparisons)
+    both = {"Impostor": impostor, "Genuine": genuine}
     scores = np.concatenate([trials.scores[trials.scores > FAILED] for trials in both.values()])
     edges = np.histogram_bin_edges(scores.astype(float), _BINS)
     lines = [
@@ -154,7 +168,9 @@ def _histogram(result: Result, tradeoff: Tradeoff) -> Plot:
 
 def _identification(results: Sequence[Result]) -> Section:
     header = ("Method", *(f"Rank-{k}" for k in RANKS), *(f"FNIR at FPIR {rate_name(fpir)}" for fpir in FPIRS))
-    rows = [(result.name, *result.metrics.rank.values(), *result.metrics.fnir_at_fpir.values()) for result in results]
+    rows: Rows = [
+        (result.name, *result.metrics.rank.values(), *result.metrics.fnir_at_fpir.values()) for result in results
+    ]
     ranks = np.arange(1, min(_LAST_RANK, max(result.metrics.enrolled_hands for result in results)) + 1)
     closed = [Line(result.name, ranks, cumulative_match(result.comparisons, len(ranks))) for result in results]
     opened = [Line(result.name, *open_set(result.comparisons).drawn()) for result in results]
@@ -175,7 +191,7 @@ def _decisions(decisions: dict[str, Decisions]) -> Section:
         (name, d.threshold, d.fnmr, d.false_matches, d.identification_threshold, d.fnir, d.strangers_named)
         for name, d in decisions.items()
     ]
-    promises = [(name, *d.fmr_at_promised.values()) for name, d in decisions.items()]
+    promises: Rows = [(name, *d.fmr_at_promised.values()) for name, d in decisions.items()]
     promised = ("Method", *(f"Promised {rate_name(fmr)}" for fmr in FMRS))
     tables = [
         Table("decisions", "At the default thresholds", header, rows),
@@ -204,13 +220,10 @@ def _hands(results: Sequence[Result]) -> Section:
 
 def _sweep(results: Sequence[Result]) -> Section:
     rows = [(result.name, k, *map(share, rates)) for result in results for k, rates in result.sweep.items()]
-    plots = [
-        Plot(f"sweep-{rate.lower()}", rate, "counts", "Samples enrolled", rate, lines)
-        for place, rate in enumerate(("Rank-1", "EER"))
-        if (
-            lines := [Line(r.name, np.array([*r.sweep]), [rates[place] for rates in r.sweep.values()]) for r in results]
-        )
-    ]
+    plots = []
+    for place, rate in enumerate(("Rank-1", "EER")):
+        lines = [Line(r.name, np.array([*r.sweep]), [rates[place] for rates in r.sweep.values()]) for r in results]
+        plots.append(Plot(f"sweep-{rate.lower()}", rate, "counts", "Samples enrolled", rate, lines))
     table = Table("sweep", "By the samples enrolled a hand", ("Method", "Enrolled", "Rank-1", "EER"), rows)
     return Section("Samples enrolled", tables=[table], plots=plots)
 
