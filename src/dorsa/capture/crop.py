@@ -9,7 +9,7 @@ import numpy as np
 
 from dorsa.errors import TemplateError
 
-_HEADER = struct.Struct("<4sBHHddddB")
+_HEADER = struct.Struct("<4sBHHddddBd")
 _MAGIC, _FORMAT = b"DRSC", 1
 
 
@@ -35,6 +35,9 @@ class Capture:
     quality: int
     """0 to 100; the lower, the likelier a false rejection."""
 
+    doubt: float = 1.0
+    """The true radius may be this many times larger or smaller. Above 1 where the frame hides the hand's width."""
+
     def at_radius(self, radius: float) -> tuple[np.ndarray, np.ndarray]:
         """The ``float32`` pixels and the ``bool`` skin, resized by ``radius / self.radius``."""
         zoom = radius / self.radius
@@ -45,7 +48,8 @@ class Capture:
 
     def to_bytes(self) -> bytes:
         """A lossless form to store. It is a picture of a person's hand: seal it."""
-        header = _HEADER.pack(_MAGIC, _FORMAT, *self.pixels.shape, self.radius, *self.origin, self.step, self.quality)
+        facts = self.radius, *self.origin, self.step, self.quality, self.doubt
+        header = _HEADER.pack(_MAGIC, _FORMAT, *self.pixels.shape, *facts)
         steps = np.diff(self.pixels, axis=0, prepend=np.uint8(0))
         return header + zlib.compress(steps.tobytes() + np.packbits(self.skin).tobytes(), 1)
 
@@ -53,7 +57,7 @@ class Capture:
     def from_bytes(cls, data: bytes) -> "Capture":
         """The capture that ``to_bytes`` stored."""
         try:
-            magic, version, height, width, radius, x, y, step, quality = _HEADER.unpack_from(data)
+            magic, version, height, width, radius, x, y, step, quality, doubt = _HEADER.unpack_from(data)
             if (magic, version) != (_MAGIC, _FORMAT):
                 raise ValueError("unknown format")
             body = np.frombuffer(zlib.decompress(data[_HEADER.size :]), np.uint8)
@@ -62,4 +66,4 @@ class Capture:
             skin = np.unpackbits(body[area:])[:area].reshape(height, width).view(bool)
         except (struct.error, zlib.error, ValueError) as error:
             raise TemplateError(f"the stored capture is damaged: {error}") from None
-        return cls(pixels, skin, radius, (x, y), step, quality)
+        return cls(pixels, skin, radius, (x, y), step, quality, doubt)

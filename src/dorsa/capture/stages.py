@@ -1,14 +1,27 @@
 """The way from an image to a capture."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from dorsa.capture.crop import Capture
+from dorsa.capture.finding import Hand, find_hand, whole_frame
+from dorsa.capture.quality import assess
 from dorsa.capture.reading import ImageSource, read_image, source_name
 from dorsa.errors import CaptureError, Reason
+
+USABLE_QUALITY = 8
+"""Below this a hand is nearly never recognised, so advice serves the person better than a "no"."""
+
+ENROLLABLE_QUALITY = 16
+
+LEAST_RADIUS = 20
+"""Pixels of the frame. On a smaller hand a vein is under one pixel wide."""
+
+_MOST_RADIUS = 128
+"""Pixels of the crop. A larger hand is shrunk by a whole factor."""
 
 
 @dataclass(frozen=True)
@@ -31,23 +44,14 @@ def capture_hand(image: ImageSource, options: CaptureOptions | None = None) -> C
     """
     options = options or CaptureOptions()
     frame = read_image(image)
-    hand = np.ones_like(frame)
-    if options.find_hand:
-        level, _ = cv2.threshold(frame, 0, 1, cv2.THRESH_OTSU)
-        outlines, _ = cv2.findContours((frame > 0.6 * level).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-        if not outlines or frame.std() < 2:
-            raise CaptureError(Reason.NO_HAND, source_name(image))
-        cv2.drawContours(hand := np.zeros_like(frame), [max(outlines, key=cv2.contourArea)], 0, 1, -1)
-    radius = float(cv2.distanceTransform(np.pad(hand, 1), cv2.DIST_L2, 5).max())
-    if radius < 30:
-        raise CaptureError(Reason.TOO_SMALL, source_name(image))
-    x, y, width, height = cv2.boundingRect(hand)
-    step = math.ceil(radius / 128)
-    pixels, skin = (
-        cv2.resize(plane[y : y + height, x : x + width], None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
-        for plane in (frame, hand)
-    )
-    return Capture(pixels, skin > 0, radius / step, (x, y), step, 100)
+    try:
+        capture = _cut_out(frame, find_hand(frame) if options.find_hand else whole_frame(frame))
+    except CaptureError as error:
+        raise CaptureError(error.reason, source_name(image)) from None
+    assessment = assess(capture)
+    if options.quality_gate and assessment.quality < USABLE_QUALITY:
+        raise CaptureError(assessment.fault, source_name(image))
+    return replace(capture, quality=assessment.quality)
 
 
 def require_enrollable(capture: Capture, source: str | None = None) -> None:
@@ -56,5 +60,22 @@ def require_enrollable(capture: Capture, source: str | None = None) -> None:
     Raises:
         CaptureError: The capture is good enough to verify, but not to enrol.
     """
-    if capture.quality < 30:
-        raise CaptureError(Reason.NO_VEINS, source)
+    if capture.quality < ENROLLABLE_QUALITY:
+        raise CaptureError(assess(capture).fault, source)
+
+
+def _cut_out(frame: np.ndarray, hand: Hand) -> Capture:
+    """The box around the hand's skin, not yet judged."""
+    x, y, columns, rows = cv2.boundingRect((hand.skin_odds > 0).view(np.uint8))
+    across, down = hand.extent.real / hand.skin_odds.shape[1], hand.extent.imag / hand.skin_odds.shape[0]
+    if hand.radius < LEAST_RADIUS:
+        raise CaptureError(Reason.TOO_SMALL)
+    if min(columns * across, rows * down) < hand.radius / 2:
+        raise CaptureError(Reason.NO_HAND)
+    step = math.ceil(hand.radius / _MOST_RADIUS)
+    left, top = int(hand.corner.real + x * across), int(hand.corner.imag + y * down)
+    size = int(columns * across / step), int(rows * down / step)
+    box = frame[top : top + size[1] * step, left : left + size[0] * step]
+    pixels = cv2.resize(box, size, interpolation=cv2.INTER_AREA)
+    skin = cv2.resize(hand.skin_odds[y : y + rows, x : x + columns], size) > 0
+    return Capture(pixels, skin, hand.radius / step, (left, top), step, 0, hand.doubt)

@@ -1,0 +1,144 @@
+"""A small U-Net that tells limb, bare skin and the back of the hand from everything else.
+
+It is trained on generated scenes alone, by ``scripts/train_finder.py``, and runs on one kernel.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from dorsa.machine import kernel
+
+SIDE = 112
+"""The network sees a frame shrunk to about the area of this square."""
+
+USUAL_RADIUS = 0.3
+"""As a share of that side."""
+
+WEIGHTS = Path(__file__).with_name("finder.npz")
+
+_GRAIN = 16
+"""The input's sides must divide by this: it is folded once and pooled three times."""
+
+
+def network_input(frame: np.ndarray) -> np.ndarray:
+    """``(4, height / 2, width / 2)``: a shrunk ``uint8`` frame as log brightness, each 2 × 2 square in 4 channels."""
+    counts = cv2.calcHist([frame], [0], None, [256], [0, 256]).cumsum()
+    bright = max(int(np.searchsorted(counts, 0.99 * counts[-1])), 8)
+    levels = 1 + np.log(np.arange(256, dtype=np.float32) / bright + 0.08)
+    squares = levels[frame].reshape(len(frame) // 2, 2, -1, 2)
+    return squares.transpose(1, 3, 0, 2).reshape(4, len(frame) // 2, -1)
+
+
+def input_size(height: int, width: int) -> tuple[int, int]:
+    """The (width, height) at which the network sees a frame."""
+    aspect = np.clip(width / height, 1 / 8, 8) ** 0.5
+    return _GRAIN * round(SIDE * aspect / _GRAIN), _GRAIN * round(SIDE / aspect / _GRAIN)
+
+
+def u_net(
+    planes: Any, layer: Callable[[str, Any], Any], pooled: Callable[[Any], Any], doubled: Callable[[Any], Any]
+) -> Any:
+    """The network's shape, over whatever arrays and operations it is given: ours here, PyTorch's in training."""
+    skips = [layer("in", planes)]
+    for level in "123":
+        skips.append(layer(f"mix{level}", layer(f"down{level}", pooled(skips[-1]))))
+    planes = layer("deep", skips.pop())
+    for level in "321":
+        planes = layer(f"merge{level}", doubled(layer(f"up{level}", planes)) + skips.pop())
+    return layer("out", planes)
+
+
+def predict(frame: np.ndarray) -> np.ndarray:
+    """``(4, height / 2, width / 2)`` for a frame of ``input_size``.
+
+    The planes are the log odds of limb, of bare skin and of the back of a hand, and on that back,
+    the octaves by which the hand's radius exceeds the usual one.
+    """
+    weights = _weights()
+
+    def layer(name: str, planes: np.ndarray) -> np.ndarray:
+        return convolve(planes, weights[name], weights[f"{name}.bias"], -1e9 if name == "out" else 0.0)
+
+    return u_net(network_input(frame), layer, _pooled, _doubled)
+
+
+@cache
+def _weights() -> dict[str, np.ndarray]:
+    with np.load(WEIGHTS) as stored:
+        return {name: stored[name].astype(np.float32) for name in stored}
+
+
+def _pooled(planes: np.ndarray) -> np.ndarray:
+    rows = np.maximum(planes[:, ::2], planes[:, 1::2])
+    return np.maximum(rows[..., ::2], rows[..., 1::2])
+
+
+def _doubled(planes: np.ndarray) -> np.ndarray:
+    rows = planes.reshape(-1, planes.shape[2])
+    return cv2.resize(rows, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST).reshape(
+        len(planes), -1, 2 * rows.shape[1]
+    )
+
+
+@kernel
+def convolve(planes: np.ndarray, weights: np.ndarray, bias: np.ndarray, floor: float) -> np.ndarray:
+    """A 3 × 3 layer, padded with zeros, whose outputs go no lower than ``floor``.
+
+    Args:
+        planes: ``(inputs, height, width)`` ``float32``.
+        weights: ``(outputs, inputs, 9)``. Outputs come in fours, which share each load of the input.
+    """
+    inputs, height, width = planes.shape
+    stride = width + 1  # one column of zeros pads both sides
+    length = (height * stride + 15) // 16 * 16
+    padded = np.zeros((inputs, length + 2 * stride + 2), np.float32)
+    for channel in range(inputs):
+        for y in range(height):
+            row = padded[channel, (y + 1) * stride + 1 :]
+            for x in range(width):
+                row[x] = planes[channel, y, x]
+
+    result = np.empty((len(weights), height, width), np.float32)
+    for group in range(0, len(weights), 4):
+        first, second = np.zeros(length, np.float32), np.zeros(length, np.float32)
+        third, fourth = np.zeros(length, np.float32), np.zeros(length, np.float32)
+        for channel in range(inputs):
+            above, level, below = padded[channel], padded[channel, stride:], padded[channel, 2 * stride :]
+            for_first, for_second = _taps(weights, group, channel), _taps(weights, group + 1, channel)
+            for_third, for_fourth = _taps(weights, group + 2, channel), _taps(weights, group + 3, channel)
+            for at in range(length):
+                window = (
+                    (above[at], above[at + 1], above[at + 2]),
+                    (level[at], level[at + 1], level[at + 2]),
+                    (below[at], below[at + 1], below[at + 2]),
+                )
+                first[at] += _weighted(for_first, window)
+                second[at] += _weighted(for_second, window)
+                third[at] += _weighted(for_third, window)
+                fourth[at] += _weighted(for_fourth, window)
+        for offset, sums in enumerate((first, second, third, fourth)):
+            for y in range(height):
+                row, out = sums[y * stride :], result[group + offset, y]
+                for x in range(width):
+                    out[x] = max(row[x] + bias[group + offset], np.float32(floor))
+    return result
+
+
+@kernel
+def _taps(weights: np.ndarray, output: int, channel: int) -> tuple[float, ...]:
+    """A tuple, which stays in registers."""
+    taps = weights[output, channel]
+    return taps[0], taps[1], taps[2], taps[3], taps[4], taps[5], taps[6], taps[7], taps[8]
+
+
+@kernel
+def _weighted(taps: tuple[float, ...], window: tuple[tuple[float, ...], ...]) -> float:
+    above, level, below = window
+    total = taps[0] * above[0] + taps[1] * above[1] + taps[2] * above[2]
+    total += taps[3] * level[0] + taps[4] * level[1] + taps[5] * level[2]
+    return total + taps[6] * below[0] + taps[7] * below[1] + taps[8] * below[2]

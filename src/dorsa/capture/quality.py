@@ -1,0 +1,92 @@
+"""Judge a capture: how likely it is to be recognised, and if that is unlikely, why."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from dorsa.capture.crop import Capture
+from dorsa.errors import Reason
+
+_RADIUS = 40
+"""Every hand is judged at this radius in pixels, where a vein is two or three wide."""
+
+_RIM = np.ones((11, 11), np.uint8)
+"""Five pixels of the rim are left out: they are steep whether or not veins show."""
+
+_SECOND_DIFFERENCE = np.array([1, -2, 1], np.float32)
+
+_NOISE_IN_DETAIL = 0.24
+"""The detail that white noise of unit deviation shows."""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Measurements of the inner skin. Contrasts are in percent of the skin's brightness."""
+
+    area: float
+    """Skin that is not burnt out, in squared radii. A whole fist has about 3."""
+    brightness: float
+    """The mean grey level."""
+    burnt_out: float
+    """The share of the skin that is white."""
+    detail: float
+    """Contrast at the width of a vein, less what noise explains. About 1.2 on a clear hand."""
+    relief: float
+    """Contrast at twice that width, which blur spares. About 0.8."""
+    noise: float
+    """Contrast from one pixel to the next."""
+    steepest: float
+    """The steepest slope anywhere, outline included, for each pixel."""
+
+    @property
+    def quality(self) -> int:
+        """0 to 100, roughly in proportion to the score that the hand will reach against a good reference."""
+        extent = min(self.area / 3, 1)
+        contrast = min(self.detail / 0.4, 1)
+        clarity = 1 / (1 + (self.noise / (1.3 * self.detail + 1e-6)) ** 1.5)
+        sharpness = min(max((self.detail / (self.relief + 1e-6) - 0.6) / 0.8, 0), 1)
+        return round(100 * extent * contrast * clarity * sharpness)
+
+    @property
+    def fault(self) -> Reason:
+        """What most likely holds the quality down."""
+        if self.burnt_out > 0.3:
+            return Reason.OVEREXPOSED
+        if self.area < 1:
+            return Reason.TOO_SMALL
+        if self.brightness < 30:
+            return Reason.TOO_DARK
+        return Reason.BLURRED if self.steepest < 12 and self.detail < self.relief else Reason.NO_VEINS
+
+
+def assess(capture: Capture) -> Assessment:
+    pixels, skin = capture.at_radius(_RADIUS)
+    inner = cv2.erode(skin.view(np.uint8), _RIM, borderValue=(0,)).view(bool)
+    if not inner.any():
+        return Assessment(0, 0, 0, 0, 0, 0, 0)
+    levels = pixels[inner]
+    brightness, burnt_out = float(levels.mean()), float((levels >= 250).mean())
+    percent = 100 * np.log(pixels + np.float32(0.25 * brightness + 1))
+
+    fine = cv2.Laplacian(cv2.GaussianBlur(percent, (9, 9), 1.2), -1)
+    middle = cv2.GaussianBlur(fine, (13, 13), 2)
+    coarse = cv2.GaussianBlur(middle, (21, 21), 3.5)
+    grain = cv2.sepFilter2D(percent, -1, _SECOND_DIFFERENCE, _SECOND_DIFFERENCE)
+    noise = math.sqrt(np.square(grain[inner]).mean()) / 6
+    detail = _deepest_tenth((fine - middle)[inner])
+    return Assessment(
+        area=len(levels) * (1 - burnt_out) / _RADIUS**2,
+        brightness=brightness,
+        burnt_out=burnt_out,
+        detail=math.sqrt(max(detail**2 - (_NOISE_IN_DETAIL * noise) ** 2, 0)),
+        relief=_deepest_tenth((middle - coarse)[inner]),
+        noise=noise,
+        steepest=100 * max(float(np.ptp(np.diff(pixels, axis=axis))) for axis in (0, 1)) / (2 * brightness + 1),
+    )
+
+
+def _deepest_tenth(valleys: np.ndarray) -> float:
+    rank = len(valleys) * 9 // 10
+    return max(float(np.partition(valleys, rank)[rank]), 0)

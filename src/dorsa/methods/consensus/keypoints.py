@@ -1,0 +1,73 @@
+"""Keypoints: places along the veins, each turned to its vein."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+import cv2
+import numpy as np
+
+from dorsa.machine import kernel
+from dorsa.methods.consensus.record import MOST_KEYPOINTS
+from dorsa.methods.options import Between
+
+_SCALE_STEP = 1.25
+"""A code still finds its mate across about this ratio of sizes."""
+
+_ORIENTATION_BLUR = 2.5
+
+
+@dataclass(frozen=True)
+class KeypointOptions:
+    depth: Annotated[float, Between(0, 2)] = 0.25
+    """How far below zero the smoothed vein map must lie."""
+
+    spacing: Annotated[float, Between(1, 6)] = 3.0
+    """Least distance between keypoints, in pixels of the canvas."""
+
+
+@dataclass(frozen=True, eq=False)
+class Keypoints:
+    points: np.ndarray
+    """``(n, 2)`` as (x, y) on the canvas, deepest first."""
+    axes: np.ndarray
+    """``(n, 2)``: a vector across the vein, either way round, whose length is the scale."""
+
+
+def vein_keypoints(smooth: np.ndarray, doubt: float, options: KeypointOptions) -> Keypoints:
+    """The deepest places of a smoothed vein map. Where the hand's size is in doubt, each comes at several scales."""
+    count = max(1, round(2 * math.log(doubt) / math.log(_SCALE_STEP)))
+    scales = doubt ** ((2 * np.arange(count) + 1) / count - 1)
+    candidates = np.flatnonzero((smooth < -options.depth) & (cv2.Laplacian(smooth, -1) > 0))
+    deepest_first = candidates[np.argsort(smooth.flat[candidates], kind="stable")]
+    points = _spaced(deepest_first, len(smooth), options.spacing * count**0.25, MOST_KEYPOINTS // count)
+    axes = scales[:, None, None] * _across(smooth, points)
+    return Keypoints(np.tile(points, (count, 1)).astype(np.float32), axes.reshape(-1, 2).astype(np.float32))
+
+
+@kernel
+def _spaced(candidates: np.ndarray, size: int, spacing: float, most: int) -> np.ndarray:
+    """(x, y) of the first candidates that lie further than ``spacing`` from every earlier one kept."""
+    reach = int(spacing)
+    taken = np.zeros((size + 2 * reach, size + 2 * reach), np.bool_)
+    points, count = np.empty((most, 2), np.int64), 0
+    for candidate in candidates:
+        y, x = divmod(candidate, size)
+        if count < most and not taken[y + reach, x + reach]:
+            points[count, 0], points[count, 1] = x, y
+            count += 1
+            for down in range(2 * reach + 1):
+                for along in range(2 * reach + 1):
+                    taken[y + down, x + along] |= (down - reach) ** 2 + (along - reach) ** 2 <= spacing**2
+    return points[:count]
+
+
+def _across(smooth: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The main direction of the gradients around each point."""
+    along, down = cv2.Sobel(smooth, -1, 1, 0, ksize=1), cv2.Sobel(smooth, -1, 0, 1, ksize=1)
+    cosine, sine = (
+        cv2.GaussianBlur(doubled, (13, 13), _ORIENTATION_BLUR)[points[:, 1], points[:, 0]]
+        for doubled in (along * along - down * down, 2 * along * down)
+    )
+    angles = np.arctan2(sine, cosine) / 2
+    return np.column_stack([np.cos(angles), np.sin(angles)])

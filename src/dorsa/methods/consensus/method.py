@@ -1,0 +1,130 @@
+"""The method's stages, in order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated
+
+import cv2
+import numpy as np
+
+from dorsa.capture import Capture
+from dorsa.errors import CaptureError, Reason
+from dorsa.machine import in_parallel
+from dorsa.methods.consensus.agreement import cell_evidence
+from dorsa.methods.consensus.alignment import align
+from dorsa.methods.consensus.codes import PROJECTION, binary_codes, patches
+from dorsa.methods.consensus.keypoints import KeypointOptions, Keypoints, vein_keypoints
+from dorsa.methods.consensus.pose import vote_matrix
+from dorsa.methods.consensus.record import CELL, check_record, pack_record, records, unpack_map
+from dorsa.methods.consensus.veins import MapOptions, VeinMap, vein_map
+from dorsa.methods.options import Between, fingerprint, shipped_calibration
+from dorsa.scoring.calibration import Calibration
+
+_LEAST_KEYPOINTS = 16
+
+_BLOCK = 16, 64
+"""Probes and references in one piece of work: their records then stay in a core's own cache."""
+
+_SHOWN_EVIDENCE = 0.12
+"""Evidence from which a cell is drawn as a match."""
+
+
+@dataclass(frozen=True)
+class Options:
+    map: MapOptions = field(default_factory=MapOptions)
+    keypoints: KeypointOptions = field(default_factory=KeypointOptions)
+
+    gate: Annotated[float, Between(0, 1000)] = 11.0
+    """The vote from which two vein maps are aligned and compared. About 3% of strangers' pairs reach it."""
+
+    vote_weight: Annotated[float, Between(0, 10)] = 0.04
+    """What the vote adds to the raw score, beside the maps' agreement."""
+
+
+class Consensus:
+    """Matching as registration: codes vote on a pose, and the vein maps, laid on each other, must then agree."""
+
+    name = "consensus"
+    version = 1
+
+    def __init__(self, options: Options | None = None) -> None:
+        self.options = options or Options()
+        self._projection = np.load(PROJECTION).astype(np.float32)
+        self.model = fingerprint(self.options, self._projection.tobytes())
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return shipped_calibration(Path(__file__).with_name("calibration.json"), self.options)
+
+    def extract(self, capture: Capture) -> bytes:
+        return self._packed(*describe(capture, self.options))
+
+    def check(self, features: bytes) -> None:
+        check_record(features)
+
+    def raw_scores(self, probes: Sequence[bytes], references: Sequence[bytes]) -> np.ndarray:
+        scores = np.empty((len(probes), len(references)))
+        blocks = [
+            (slice(row, row + _BLOCK[0]), slice(column, column + _BLOCK[1]))
+            for column in range(0, len(references), _BLOCK[1])
+            for row in range(0, len(probes), _BLOCK[0])
+        ]
+
+        def fill(block: tuple[slice, slice]) -> None:
+            scores[block] = self._scores(records(probes[block[0]]), records(references[block[1]]))
+
+        list(in_parallel(fill, blocks) if len(blocks) > 1 else map(fill, blocks))
+        return scores
+
+    def keypoints(self, capture: Capture) -> np.ndarray:
+        veins, keypoints, _ = describe(capture, self.options)
+        return veins.in_capture(np.unique(keypoints.points, axis=0))
+
+    def matches(self, probe: Capture, reference: Capture) -> tuple[np.ndarray, np.ndarray]:
+        described = [describe(capture, self.options) for capture in (probe, reference)]
+        pair = records([self._packed(*description) for description in described])
+        votes, poses = vote_matrix(pair[:1], pair[1:], self.options.gate)
+        if votes[0, 0] < self.options.gate:
+            return np.empty((0, 2)), np.empty((0, 2))
+        evidence, shifts = _registered(*map(_map_of, pair), poses[0, 0])
+        points = described[0][1].points
+        columns, rows = (points // CELL).astype(int).T
+        agreed = evidence[rows, columns] > _SHOWN_EVIDENCE
+        mates = (points + shifts[:, rows, columns].T) @ poses[0, 0, :, :2].T + poses[0, 0, :, 2]
+        return described[0][0].in_capture(points[agreed]), described[1][0].in_capture(mates[agreed])
+
+    def _packed(self, veins: VeinMap, keypoints: Keypoints, around: np.ndarray) -> bytes:
+        codes = binary_codes(around, self._projection)
+        return pack_record(veins.values, veins.skin, keypoints.points, keypoints.axes, codes)
+
+    def _scores(self, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
+        votes, poses = vote_matrix(probes, references, self.options.gate)
+        scores = self.options.vote_weight * votes
+        for row, column in np.argwhere(votes >= self.options.gate).tolist():
+            maps, pose = [_map_of(probes[row]), _map_of(references[column])], poses[row, column]
+            if pose[0, 0] * pose[1, 1] - pose[0, 1] * pose[1, 0] < 1:  # count cells on the smaller of the two
+                maps, pose = maps[::-1], cv2.invertAffineTransform(pose)
+            scores[row, column] += _registered(maps[0], maps[1], pose)[0].sum()
+        return scores
+
+
+def describe(capture: Capture, options: Options) -> tuple[VeinMap, Keypoints, np.ndarray]:
+    """A capture's vein map, its keypoints, and the patch around each."""
+    veins = vein_map(capture, options.map)
+    smooth = cv2.GaussianBlur(veins.values, (7, 7), 1.2)
+    keypoints = vein_keypoints(smooth, capture.doubt, options.keypoints)
+    if len(keypoints.points) < _LEAST_KEYPOINTS:
+        raise CaptureError(Reason.NO_VEINS)
+    return veins, keypoints, patches(smooth, keypoints)
+
+
+def _map_of(record: np.void) -> np.ndarray:
+    return unpack_map(record["occupied"], record["cells"])
+
+
+def _registered(fixed: np.ndarray, moving: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The evidence and the shift of each cell of the fixed map."""
+    wanted, bent, shifts = align(fixed, moving, pose, (4, 2), (1.6, 1.0))
+    return cell_evidence(wanted, bent), shifts

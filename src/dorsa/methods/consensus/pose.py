@@ -1,0 +1,163 @@
+"""How one hand lies on another: pairs of like codes propose a pose, and vote on it.
+
+Points are complex numbers, so that one product turns and scales them.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.extending import intrinsic
+
+from dorsa.machine import kernel
+
+_VOTERS = 64
+_PROPOSERS = 24
+
+_FARTHEST = 44
+"""Hamming distance, of 128 bits, at which a pair's vote has fallen to nothing."""
+
+_SLACK, _SLACK_GROWTH = 9.0, 0.06
+"""A vote's tolerance in squared pixels, and its growth with the squared distance from the proposer."""
+
+_TURN_SLACK = 0.27
+"""Squared relative difference between two pairs' turns that still agree: 30° at equal scale."""
+
+_REFITS = (27.0, 15.0)
+"""Tolerances of the rounds of least squares that follow the first, in squared pixels."""
+
+_TURN_PRIOR, _SHEAR_PRIOR = 200.0, 800.0
+"""How hard a fit is held to the turn it started from, and to no shear, in weighted squared pixels."""
+
+
+@intrinsic
+def _set_bits(_: Any, word: Any) -> Any:
+    """The processor's bit count, which LLVM vectorises on x86 and ARM alike."""
+    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@kernel
+def vote_matrix(probes: np.ndarray, references: np.ndarray, gate: float) -> tuple[np.ndarray, np.ndarray]:
+    """For two arrays of records, each pair's vote and, where that reaches the gate, its pose.
+
+    A pose is ``(2, 3)`` and maps the probe's (x, y, 1) to the reference's (x, y).
+    """
+    votes = np.empty((len(probes), len(references)))
+    poses = np.zeros((len(probes), len(references), 2, 3))
+    for row in range(len(probes)):
+        for column in range(len(references)):
+            probe, reference = probes[row], references[column]
+            swapped = probe.order > reference.order
+            first, second = (reference, probe) if swapped else (probe, reference)
+            pairs = _placed(first, second, _closest(nearest_codes(first, second)))
+            votes[row, column], winner = _vote(pairs)
+            if votes[row, column] >= gate:
+                _fit(pairs, winner, swapped, poses[row, column])
+    return votes, poses
+
+
+@kernel
+def nearest_codes(first: Any, second: Any) -> np.ndarray:
+    """Each code of either record with its nearest in the other, as ``distance << 16 | first's << 8 | second's``."""
+    places = len(second.even)
+    pairs = np.empty(2 * places, np.int64)
+    pairs[:] = 127 << 16
+    for one in range(first.keypoints):
+        even, odd, best = first.even[one], first.odd[one], 127 << 16
+        for other in range(places):
+            flipped = np.int64(_set_bits(odd ^ second.odd[other]))
+            distance = np.int64(_set_bits(even ^ second.even[other])) + min(flipped, 64 - flipped)
+            pair = distance << 16 | one << 8 | other
+            best = min(best, pair)
+            pairs[other] = min(pairs[other], pair)
+        pairs[places + one] = best
+    pairs[second.keypoints : places] = 127 << 16
+    return pairs
+
+
+@kernel
+def _closest(pairs: np.ndarray) -> np.ndarray:
+    """The closest pairs that may vote, closest first: a counting sort."""
+    starts = np.zeros(129, np.uint32)
+    for pair in pairs:
+        starts[np.uint64(pair >> 16) + np.uint64(1)] += 1
+    for distance in range(128):
+        starts[distance + 1] += starts[distance]
+    ordered = np.empty(len(pairs), np.int64)
+    for pair in pairs:
+        distance = np.uint64(pair >> 16)
+        ordered[starts[distance]] = pair
+        starts[distance] += 1
+    return ordered[: min(_VOTERS, np.int64(starts[_FARTHEST - 1]))]
+
+
+@kernel
+def _placed(first: Any, second: Any, closest: np.ndarray) -> np.ndarray:
+    """``(7, voters)``: the first's x and y, the second's, the turn between them as real and imaginary, the weight."""
+    pairs = np.zeros((7, _VOTERS), np.float32)
+    for voter in range(len(closest)):
+        one, other = closest[voter] >> 8 & 255, closest[voter] & 255
+        start = complex(first.axes[one, 0], first.axes[one, 1])
+        end = complex(second.axes[other, 0], second.axes[other, 1])
+        sign = -1.0 if _set_bits(first.odd[one] ^ second.odd[other]) > 32 else 1.0
+        turn = end * start.conjugate() * (sign / (start.real**2 + start.imag**2))
+        pairs[0, voter], pairs[1, voter] = first.points[one, 0], first.points[one, 1]
+        pairs[2, voter], pairs[3, voter] = second.points[other, 0], second.points[other, 1]
+        pairs[4, voter], pairs[5, voter] = turn.real, turn.imag
+        pairs[6, voter] = (_FARTHEST - (closest[voter] >> 16)) / 20
+    return pairs
+
+
+@kernel
+def _vote(pairs: np.ndarray) -> tuple[float, int]:
+    """The greatest weight of pairs that agree with one proposer, and that proposer."""
+    most, winner = np.float32(0), 0
+    for proposer in range(_PROPOSERS):
+        real, imaginary = pairs[4, proposer], pairs[5, proposer]
+        turn_slack = np.float32(_TURN_SLACK) * (real * real + imaginary * imaginary)
+        votes = np.float32(0)
+        for voter in range(_VOTERS):
+            x, y = pairs[0, voter] - pairs[0, proposer], pairs[1, voter] - pairs[1, proposer]
+            miss_x = pairs[2, voter] - pairs[2, proposer] - real * x + imaginary * y
+            miss_y = pairs[3, voter] - pairs[3, proposer] - imaginary * x - real * y
+            near = miss_x**2 + miss_y**2 < np.float32(_SLACK) + np.float32(_SLACK_GROWTH) * (x * x + y * y)
+            parallel = (pairs[4, voter] - real) ** 2 + (pairs[5, voter] - imaginary) ** 2 < turn_slack
+            votes += pairs[6, voter] * np.float32(near & parallel)
+        if votes > most:
+            most, winner = votes, proposer
+    return float(most), winner
+
+
+@kernel
+def _fit(pairs: np.ndarray, winner: int, invert: bool, pose: np.ndarray) -> None:
+    """Refine the winner's proposal to an affine map, z ↦ end + turn · (z − start) + shear · conj(z − start)."""
+    start, end = complex(pairs[0, winner], pairs[1, winner]), complex(pairs[2, winner], pairs[3, winner])
+    turn, shear = complex(pairs[4, winner], pairs[5, winner]), 0j
+    for refit in range(1 + len(_REFITS)):
+        total, spread, sum_from, sum_to, squares, turned, sheared = 1e-9, 0.0, 0j, 0j, 0j, 0j, 0j
+        for voter in range(_VOTERS):
+            z, to = complex(pairs[0, voter], pairs[1, voter]) - start, complex(pairs[2, voter], pairs[3, voter]) - end
+            slack = _REFITS[refit - 1] if refit else _SLACK + _SLACK_GROWTH * _squared(z)
+            near = _squared(to - turn * z - shear * z.conjugate()) < slack
+            if near and _squared(complex(pairs[4, voter], pairs[5, voter]) - turn) < _TURN_SLACK * _squared(turn):
+                weight = pairs[6, voter]
+                total, sum_from, sum_to = total + weight, sum_from + weight * z, sum_to + weight * to
+                spread, squares = spread + weight * _squared(z), squares + weight * z * z
+                turned, sheared = turned + weight * to * z.conjugate(), sheared + weight * to * z
+        mean_from, mean_to = sum_from * (1 / total), sum_to * (1 / total)
+        start, end = start + mean_from, end + mean_to
+        spread, squares = spread - total * _squared(mean_from), squares - sum_from * mean_from
+        turned, sheared = turned - sum_to * mean_from.conjugate() + _TURN_PRIOR * turn, sheared - sum_to * mean_from
+        for_turn, for_shear = spread + _TURN_PRIOR, spread + _SHEAR_PRIOR
+        inverse = 1 / (for_turn * for_shear - _squared(squares))
+        turn = (turned * for_shear - sheared * squares.conjugate()) * inverse
+        shear = (sheared * for_turn - turned * squares) * inverse
+    if invert:
+        inverse = 1 / max(_squared(turn) - _squared(shear), 1e-3)
+        start, end, turn, shear = end, start, turn.conjugate() * inverse, -shear * inverse
+    for axis, image in enumerate((turn + shear, 1j * (turn - shear), end - turn * start - shear * start.conjugate())):
+        pose[0, axis], pose[1, axis] = image.real, image.imag
+
+
+@kernel
+def _squared(z: complex) -> float:
+    return z.real * z.real + z.imag * z.imag

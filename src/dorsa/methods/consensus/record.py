@@ -1,0 +1,94 @@
+"""The features of one hand as a record of fixed size, so that a gallery of them is one flat array."""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from dorsa.errors import TemplateError
+from dorsa.machine import kernel
+
+CANVAS = 128
+"""Side of the square on which a vein map lies, in pixels."""
+
+CELL = 8
+"""Side of the cells in which a vein map is stored, bent and judged, in pixels."""
+
+CELLS = CANVAS // CELL
+
+MOST_CELLS = 128
+"""Cells with skin that a record can hold: five times the squared radius, a whole hand with its wrist."""
+
+MOST_KEYPOINTS = 192
+
+_AXIS_UNIT = 80
+"""Length of a keypoint's stored axis at scale 1."""
+
+RECORD = np.dtype(
+    [
+        ("even", "<u8", MOST_KEYPOINTS),  # the bits of a code that a half turn leaves alone
+        ("odd", "<u8", MOST_KEYPOINTS),  # and those that it flips
+        ("points", "u1", (MOST_KEYPOINTS, 2)),  # (x, y) on the canvas
+        ("axes", "i1", (MOST_KEYPOINTS, 2)),  # across the vein; the length is the scale
+        ("occupied", "<u2", CELLS),  # for each row of cells, a bit for each that is stored
+        ("cells", "u1", (MOST_CELLS, CELL * CELL // 2)),  # 4 bits a pixel: 0 off the skin, else 8 + level
+        ("keypoints", "<u4"),  # how many; the unused places repeat the first
+        ("order", "<u4"),  # a checksum that puts any two records in one order, so that scores are symmetric
+    ],
+    align=True,
+)
+
+_LEVELS_PER_UNIT = 2.8
+"""Seven levels either side of zero then reach 2.5 standard deviations of a vein map."""
+
+
+def records(features: Sequence[bytes]) -> np.ndarray:
+    """Features as an array of records."""
+    return np.frombuffer(b"".join(features), RECORD)
+
+
+def check_record(features: bytes) -> None:
+    """Raise ``TemplateError`` unless the kernels can read these bytes within bounds."""
+    if len(features) == RECORD.itemsize:
+        record = records([features])[0]
+        count = record["keypoints"]
+        fits = 0 < count <= MOST_KEYPOINTS and np.bitwise_count(record["occupied"]).sum() <= MOST_CELLS
+        if fits and record["points"].max() < CANVAS and record["axes"].any(axis=1).all():
+            return
+    raise TemplateError("the template's features are damaged")
+
+
+def pack_record(values: np.ndarray, skin: np.ndarray, points: np.ndarray, axes: np.ndarray, codes: np.ndarray) -> bytes:
+    """The bytes of a vein map, with skin in no more than ``MOST_CELLS`` cells, and of its keypoints and their codes."""
+    record = np.zeros((), RECORD)
+    places = np.arange(MOST_KEYPOINTS)
+    places[len(points) :] = 0
+    record["keypoints"], record["points"] = len(points), points[places]
+    record["axes"] = np.rint(axes[places] * _AXIS_UNIT)
+    record["even"], record["odd"] = codes[places].T
+
+    nibbles = (np.rint(values * _LEVELS_PER_UNIT).clip(-7, 7) + 8).astype(np.uint8) * skin
+    by_cell = nibbles.reshape(CELLS, CELL, CELLS, CELL).swapaxes(1, 2).reshape(CELLS, CELLS, -1)
+    occupied = by_cell.any(axis=2)
+    stored = by_cell[occupied]
+    record["occupied"] = np.packbits(occupied, bitorder="little").view("<u2")
+    record["cells"][: len(stored)] = stored[:, ::2] | stored[:, 1::2] << 4
+    record["order"] = zlib.crc32(record.tobytes())
+    return record.tobytes()
+
+
+@kernel
+def unpack_map(occupied: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """The vein map as ``(CANVAS, CANVAS)`` ``uint8``: 0 off the skin, else 128 + 16 × level."""
+    canvas = np.zeros((CANVAS, CANVAS), np.uint8)
+    stored = 0
+    for row in range(CELLS):
+        for column in range(CELLS):
+            if occupied[row] >> column & 1:
+                for y in range(CELL):
+                    for x in range(CELL // 2):
+                        pair = cells[stored, y * CELL // 2 + x]
+                        canvas[row * CELL + y, column * CELL + 2 * x] = pair << 4
+                        canvas[row * CELL + y, column * CELL + 2 * x + 1] = pair & 0xF0
+                stored += 1
+    return canvas
