@@ -81,12 +81,12 @@ class Build:
             root = knuckle * 0.98 - 0.35j
             reach = 1j * cmath.rect(length * self.finger_length + 0.3, angle * spread + random.gauss(0, 0.025))
             digits.append((root, root + reach, half))
-        heading = 1j * cmath.rect(1, -0.55 - 0.2 * spread + random.gauss(0, 0.08))
+        heading = 1j * cmath.rect(1, -0.6 - 0.2 * spread + random.gauss(0, 0.08))
         root = 0.25 - 1.15j
         joint = root + 1.5 * heading
         return [
             *digits,
-            (joint - 0.6 * heading, joint + 1.1 * heading * cmath.rect(1, 0.1), 0.31),
+            (joint - 0.6 * heading, joint + 1.35 * heading * cmath.rect(1, 0.1), 0.31),
             (root, joint - 0.1 * heading, 0.42),
         ]
 

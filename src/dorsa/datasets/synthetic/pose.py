@@ -74,11 +74,11 @@ class Pose:
     @classmethod
     def draw(cls, vary: Variation) -> "Pose":
         return cls(
-            stretch=Ripple.draw(vary, height=0.019, wavelength=2.8),
+            stretch=Ripple.draw(vary, height=0.014, wavelength=2.4),
             wrist_bend=vary(0.1),
             tilt=vary.point(0.014),
-            skew=vary.point(0.018),
-            turn=cmath.exp(complex(vary(0.022), vary(0.06))),
+            skew=vary.point(0.013),
+            turn=cmath.exp(complex(vary(0.01), vary(0.06))),
             shift=complex(vary(0.11), vary(0.06)),
         )
 

@@ -122,8 +122,8 @@ def _render(
         paint(canvas, to_pixels(dabs.centres), dabs.widths * unit, dabs.darkness)
         return canvas
 
-    outlines = [to_pixels(anatomy.build.back(thumb=vary(0.05)))]
-    veins = painted(_altered(anatomy.veins, vary, slide=0.012, swell=0.17))
+    outlines = [to_pixels(anatomy.build.back(thumb=vary(0.03)))]
+    veins = painted(_altered(anatomy.veins, vary, slide=0.014, swell=0.17))
     tissue = joined(anatomy.skin, _altered(anatomy.relief, vary, slide=0.025, swell=0.22))
     light = Light.draw(vary)
     if shape == "open":
