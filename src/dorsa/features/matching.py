@@ -51,7 +51,7 @@ def match_descriptors(probe: np.ndarray, reference: np.ndarray, *, ratio: float 
            [1, 3]])
     """
     require_between("ratio", ratio, 0, 1)
-    return Matcher.of(probe).match(_as_descriptors(reference), ratio)
+    return Matcher.of(probe).match(reference, ratio)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,30 +59,27 @@ class Matcher:
     """A probe's descriptors, laid out once to be matched against many references."""
 
     tiles: np.ndarray
-    """``(tiles, 64, lanes, 2)`` ``int16``: for each pair of values, that pair of every lane's descriptor."""
+    """``(tiles, 64, lanes)`` ``int32``, each of which holds two neighbouring values as ``int16``."""
 
     energies: np.ndarray
     """``(n,)``: squared lengths."""
 
     @classmethod
     def of(cls, probe: np.ndarray) -> "Matcher":
-        probe = _as_descriptors(probe)
-        padded = np.zeros((-(-len(probe) // _LANES), _LANES, LENGTH), np.int16)
-        padded.reshape(-1, LENGTH)[: len(probe)] = probe
-        tiles = np.ascontiguousarray(padded.view(np.int32).swapaxes(1, 2))[..., None].view(np.int16)
-        return cls(tiles, np.einsum("ij,ij->i", probe, probe, dtype=np.int32))
+        rows, energies = _widened(_as_descriptors(probe), _LANES)
+        pairs = rows.view(np.int32).reshape(-1, _LANES, LENGTH // 2)
+        return cls(np.ascontiguousarray(pairs.swapaxes(1, 2)), energies[: len(probe)])
 
     def match(self, reference: np.ndarray, ratio: float) -> np.ndarray:
-        """As ``match_descriptors``, for a reference that is known to be ``(m, 128)`` ``uint8``."""
-        reference = reference.view()
-        reference.flags.writeable = False  # one type for the kernel, whether or not the array lies in bytes
-        return _match(self.tiles, self.energies, reference, float(ratio))
+        """As ``match_descriptors``."""
+        return _match(self.tiles, self.energies, _as_descriptors(reference), float(ratio))
 
 
 def _as_descriptors(descriptors: np.ndarray) -> np.ndarray:
-    descriptors = np.ascontiguousarray(descriptors)
+    descriptors = np.ascontiguousarray(descriptors).view()
     if descriptors.shape[1:] != (LENGTH,) or descriptors.dtype != np.uint8:
         raise FeatureError(f"descriptors are (n, {LENGTH}) of uint8, not {descriptors.shape} of {descriptors.dtype}")
+    descriptors.flags.writeable = False  # one type for the kernels, whether or not the array lies in bytes
     return descriptors
 
 
@@ -148,20 +145,28 @@ def _scan(context: Any, tile: Any, rows: Any, energies: Any, out: Any) -> tuple[
 
 
 @kernel
+def _widened(descriptors: np.ndarray, multiple: int) -> tuple[np.ndarray, np.ndarray]:
+    """The descriptors as ``int16`` and their squared lengths, padded to a multiple with ones that are far from all."""
+    rows = np.zeros(((len(descriptors) + multiple - 1) // multiple * multiple, LENGTH), np.int16)
+    energies = np.empty(len(rows), np.int32)
+    energies[:] = _FAR
+    for row in range(len(descriptors)):
+        energy = np.int32(0)
+        for column in range(descriptors.shape[1]):
+            value = descriptors[row, column]
+            rows[row, column] = value
+            energy = np.int32(energy + np.int32(value) * np.int32(value))
+        energies[row] = energy
+    return rows, energies
+
+
+@kernel
 def _match(tiles: np.ndarray, probe_energies: np.ndarray, reference: np.ndarray, ratio: float) -> np.ndarray:
     """``(matches, 2)`` between the descriptors of a ``Matcher`` and ``(m, 128)`` ``uint8``."""
     matches, count = np.empty((len(probe_energies), 2), np.int64), 0
     if len(reference) < 2:
         return matches[:0]
-    rows = np.zeros(((len(reference) + _ROWS - 1) // _ROWS * _ROWS, LENGTH), np.int16)
-    energies = np.empty(len(rows), np.int32)
-    energies[:] = _FAR
-    for row in range(len(reference)):
-        energy = np.int32(0)
-        for column in range(LENGTH):
-            rows[row, column] = reference[row, column]
-            energy = np.int32(energy + np.int32(reference[row, column]) ** 2)
-        energies[row] = energy
+    rows, energies = _widened(reference, _ROWS)
     found = np.empty((3, _LANES), np.int32)
     for tile in range(len(tiles)):
         _scan(tiles[tile], rows, energies, found)

@@ -23,6 +23,9 @@ _DEFAULTS = Options()
 _LEAST_HELD_OUT, _LEAST_PAIRS = 8, 1000
 """People, and pairs of strangers among them, below which no false-match rate can be told."""
 
+_LEAST_MEETINGS = 3
+"""Ordered pairs of people that a share of the strangers must amount to, for its quantile to count as measured."""
+
 _MOST_CALIBRATED = 2000
 """Images. Their pairs take 250 MB, and reach well past where a calibration's measurement ends."""
 
@@ -64,11 +67,10 @@ class _Learner:
         [projection] = self.fit(vectors[~held_out], hands[~held_out])
 
         chosen = np.flatnonzero(held_out)[:: -(-held_out.sum() // _MOST_CALIBRATED)]
-        people, strangers = _strangers([usable[number] for number in chosen])
         raw = projection.fused(projection.source_scores(vectors[chosen], vectors[chosen]))
-        calibration = Calibration.fit(raw[strangers], *(people[side] for side in np.nonzero(strangers)))
-        fitted = len({sample.subject for sample in usable}) - len(set(people))
-        logging.getLogger("dorsa").info(f"Fitted to {fitted:,} people, and calibrated on {len(set(people)):,} others.")
+        calibration = _calibration(raw, [usable[number] for number in chosen])
+        people = [len({usable[number].subject for number in np.flatnonzero(part)}) for part in (~held_out, held_out)]
+        logging.getLogger("dorsa").info("Fitted to %d people, and calibrated on %d others.", *people)
         return Model(self.name, self.options, projection, calibration, Acquaintance(salted.salt, marks))
 
     def _read(
@@ -124,6 +126,18 @@ def _held_out(samples: Sequence[LabelledImage]) -> np.ndarray:
         f"{len(samples):,} usable images of {len(subjects):,} people are too few to train on: half of the people must "
         f"number {_LEAST_HELD_OUT} and give {_LEAST_PAIRS:,} pairs of strangers, as 20 people with 8 images each do"
     )
+
+
+def _calibration(raw: np.ndarray, samples: Sequence[LabelledImage]) -> Calibration:
+    """From the scores of all pairs of these samples, trusted only as far as their people can show.
+
+    A few people hold no look-alikes, however many images each gave, so their highest quantiles are too low.
+    """
+    people, strangers = _strangers(samples)
+    full = Calibration.fit(raw[strangers], *(people[side] for side in np.nonzero(strangers)))
+    meetings = len(set(people)) * (len(set(people)) - 1)
+    knots = max(2, sum(meetings * 10**-score >= _LEAST_MEETINGS for score in full.scores))
+    return Calibration(full.raw[:knots], full.scores[:knots])
 
 
 def _strangers(samples: Sequence[LabelledImage]) -> tuple[np.ndarray, np.ndarray]:

@@ -8,10 +8,14 @@ import numpy as np
 
 from dorsa.capture import Capture
 from dorsa.errors import CaptureError, Reason
+from dorsa.features.scale_space import blurred
 from dorsa.methods.options import Between
 from dorsa.methods.relief import MAPS, ReliefOptions, skin_relief
 
 VERSION = 1
+
+_PIXEL_BLUR = 1.0
+"""σ in samples. Finer detail lies outside any subspace, so hands made of it, as of noise, would all project alike."""
 
 SOURCES = {"pca": ("pixels",), "lda": ("pixels",), "ogm-pca": MAPS, "ogm-lda": MAPS}
 
@@ -43,7 +47,10 @@ def hand_vector(capture: Capture, name: str, options: Options) -> np.ndarray:
     relief = skin_relief(capture, options.side / (2 * options.reach), options.relief)
     if not relief.heights.any():
         raise CaptureError(Reason.NO_VEINS)
-    planes = relief.gradient_maps(options.sigma * relief.radius) if SOURCES[name] == MAPS else [relief.heights]
+    if SOURCES[name] == MAPS:
+        planes = relief.gradient_maps(options.sigma * relief.radius)
+    else:
+        planes = blurred(relief.heights, _PIXEL_BLUR)[None]
     moments = cv2.moments(relief.inset**2)  # the broad back of the hand counts for more than the wrist
     corner = np.array([moments["m10"], moments["m01"]]) / moments["m00"] - (options.side - 1) / 2
     shift, size = np.column_stack([np.eye(2), -corner]), (options.side, options.side)
