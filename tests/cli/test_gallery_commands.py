@@ -74,6 +74,18 @@ def test_identify_together_gives_one_stronger_answer(run):
     assert both["score"] > max(single["score"] for single in singles)
 
 
+def test_a_picture_shows_the_evidence_for_either_answer(run):
+    dorsa.Gallery("nobody", create=True)
+    for name, line, code in [
+        ("match", "verify ana ana-right.bmp cy-left.bmp", 0),
+        ("nearest", "identify cy-left.bmp", 1),
+        ("alone", "identify cy-left.bmp -g nobody", 1),
+    ]:
+        assert run(f"{line} --picture {name}.png")[0] == code
+        with Image.open(f"{name}.png") as picture:
+            assert len(picture.getcolors(10**6)) > 1000
+
+
 def test_a_subject_is_enrolled_listed_renamed_and_deleted(run):
     assert run("enroll '[red]Cy/007' cy-left.bmp --hand Left")[:2] == (0, ["[red]Cy/007, left hand: 1 sample added"])
     assert run("rename '[red]Cy/007' cy")[0] == 0
@@ -122,6 +134,7 @@ def test_a_bad_image_gets_one_line_and_changes_nothing(run, command, image, code
         ("verify ana ana-left.bmp -g dor", "no gallery at dor"),
         ("identify ana-left.bmp bo-left.bmp -g dor", "no gallery at dor"),
         ("identify ana-left.bmp bo-left.bmp --fpir 2", "fpir"),
+        ("identify ana-left.bmp bo-left.bmp --picture why.png", "--together"),
         ("list -g dor", "no gallery at dor"),
         ("delete cy", "nobody"),
         ("rename ana bo", "already"),

@@ -1,5 +1,7 @@
 """The list of commands, and the way from any failure to one line and an exit code."""
 
+import atexit
+import gc
 import inspect
 import keyword
 import os
@@ -34,6 +36,8 @@ Examples:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command line, by default that of the process, and return its exit code."""
+    if arguments is None:
+        _spare_the_collector()
     try:
         with logging_to_stderr():
             return _run(list(sys.argv[1:] if arguments is None else arguments) or ["--help"])
@@ -46,6 +50,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception:  # a fault of ours; Python's own exit code would read as "no match"
         traceback.print_exc()
         return ExitCode.ERROR
+
+
+def _spare_the_collector() -> None:
+    """A third of ``dorsa verify`` went into searching the libraries' own objects for garbage, mostly at exit."""
+    gc.set_threshold(2000, 10, 100)
+    atexit.register(gc.freeze)
 
 
 def _run(arguments: list[str]) -> int:

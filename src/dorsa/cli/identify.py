@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dorsa.cli.options import DEFAULT_FMR, DEFAULT_FPIR, Fmr, Fpir, GalleryPath, Json
+from dorsa.cli.options import DEFAULT_FMR, DEFAULT_FPIR, Fmr, Fpir, GalleryPath, Json, Picture
 from dorsa.cli.output import ExitCode, complain, error_fields, progress, show, show_json
-from dorsa.errors import CaptureError, ImageError
+from dorsa.errors import CaptureError, DorsaError, ImageError
 
 if TYPE_CHECKING:
     from dorsa.gallery import Identification
@@ -19,6 +19,7 @@ def identify(
     fpir: Fpir = DEFAULT_FPIR,
     fmr: Fmr = DEFAULT_FMR,
     top: Annotated[int, typer.Option("--top", metavar="N", min=1, help="Candidates to list with --json.")] = 5,
+    picture: Picture = None,
     json: Json = False,
 ) -> None:
     """Say whose hand each image shows, or "unknown".
@@ -35,6 +36,8 @@ def identify(
     from dorsa.machine import in_parallel
 
     attempts = [images] if together else [[image] for image in images]
+    if picture and len(attempts) > 1:
+        raise DorsaError("--picture draws one answer: give one image, or add --together")
     code = ExitCode.DONE
     with Gallery(gallery) as opened:
 
@@ -53,6 +56,11 @@ def identify(
                 if json:
                     show_json(**label, **error_fields(result))
                 continue
+            if picture:
+                from dorsa.cli.evidence import draw_evidence
+
+                nearest = result.candidates[0].subject if result.candidates else None
+                draw_evidence(opened, nearest, attempt, result, picture)
             code = max(code, ExitCode.DONE if result else ExitCode.NO_MATCH)
             if json:
                 show_json(result, **label)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dorsa.cli.options import DEFAULT_FMR, Fmr, GalleryPath, Json, SubjectId
+from dorsa.cli.options import DEFAULT_FMR, Fmr, GalleryPath, Json, Picture, SubjectId
 from dorsa.cli.output import ExitCode, show, show_json
 
 
@@ -13,6 +13,7 @@ def verify(
     images: Annotated[list[str], typer.Argument(metavar="IMAGE", help="Images of one person, of either hand.")],
     gallery: GalleryPath,
     fmr: Fmr = DEFAULT_FMR,
+    picture: Picture = None,
     json: Json = False,
 ) -> None:
     """Check that a hand is that of a given person.
@@ -22,11 +23,16 @@ def verify(
     Examples:
       dorsa verify ana probe.png --gallery door
       dorsa verify ana left.png right.png --fmr 1e-9 --gallery door
+      dorsa verify ana probe.png --picture why.png --gallery door
     """
     from dorsa.gallery import Gallery
 
     with Gallery(gallery) as opened:
         result = opened.verify(subject, *images, fmr=fmr)
+        if picture:
+            from dorsa.cli.evidence import draw_evidence
+
+            draw_evidence(opened, subject, images, result, picture)
     if json:
         show_json(result)
     else:
