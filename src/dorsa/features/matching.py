@@ -5,11 +5,10 @@ a vector, so each lane keeps its own two nearest references and nothing is ever 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -20,8 +19,8 @@ from dorsa.machine import kernel
 LENGTH = 128
 """Values in a descriptor."""
 
-_LANES, _ROWS = 16, 6
-"""Probe and reference descriptors in a tile, whose sums just fit the registers of AVX2 and of NEON."""
+_LANES, _ROWS = 32 if binding.get_host_cpu_features().get("avx512bw") else 16, 6
+"""Probe and reference descriptors in a tile, whose sums then fit the registers of AVX-512, or of AVX2 and NEON."""
 
 _FAR = 1 << 30
 """More than any squared distance."""
@@ -51,28 +50,7 @@ def match_descriptors(probe: np.ndarray, reference: np.ndarray, *, ratio: float 
            [1, 3]])
     """
     require_between("ratio", ratio, 0, 1)
-    return Matcher.of(probe).match(reference, ratio)
-
-
-@dataclass(frozen=True, eq=False)
-class Matcher:
-    """A probe's descriptors, laid out once to be matched against many references."""
-
-    tiles: np.ndarray
-    """``(tiles, 64, lanes)`` ``int32``, each of which holds two neighbouring values as ``int16``."""
-
-    energies: np.ndarray
-    """``(n,)``: squared lengths."""
-
-    @classmethod
-    def of(cls, probe: np.ndarray) -> "Matcher":
-        rows, energies = _widened(_as_descriptors(probe), _LANES)
-        pairs = rows.view(np.int32).reshape(-1, _LANES, LENGTH // 2)
-        return cls(np.ascontiguousarray(pairs.swapaxes(1, 2)), energies[: len(probe)])
-
-    def match(self, reference: np.ndarray, ratio: float) -> np.ndarray:
-        """As ``match_descriptors``."""
-        return _match(self.tiles, self.energies, _as_descriptors(reference), float(ratio))
+    return _match(_as_descriptors(probe), _as_descriptors(reference), float(ratio))
 
 
 def _as_descriptors(descriptors: np.ndarray) -> np.ndarray:
@@ -87,7 +65,7 @@ def _as_descriptors(descriptors: np.ndarray) -> np.ndarray:
 def _scan(context: Any, tile: Any, rows: Any, energies: Any, out: Any) -> tuple[Any, Callable[..., None]]:
     """For each lane of a tile, write the least ``|r|² − 2 p·r``, the second least and the row of the least.
 
-    ``rows`` is ``(multiple of 6, 128)`` ``int16``, ``energies`` their ``int32`` squared lengths, and ``out``
+    ``tile`` is ``(64, lanes)`` pairs of ``int16``, ``rows`` ``(multiple of 6, 128)`` ``int16``, ``energies`` their ``int32`` squared lengths, and ``out``
     ``(3, lanes)`` ``int32``. numba would widen the products to 64 bits, so this is written as LLVM's portable vectors,
     which become one multiply-and-add of 16-bit pairs wherever the processor has it.
     """
@@ -145,11 +123,8 @@ def _scan(context: Any, tile: Any, rows: Any, energies: Any, out: Any) -> tuple[
 
 
 @kernel
-def _widened(descriptors: np.ndarray, multiple: int) -> tuple[np.ndarray, np.ndarray]:
-    """The descriptors as ``int16`` and their squared lengths, padded to a multiple with ones that are far from all."""
-    rows = np.zeros(((len(descriptors) + multiple - 1) // multiple * multiple, LENGTH), np.int16)
-    energies = np.empty(len(rows), np.int32)
-    energies[:] = _FAR
+def _widen(descriptors: np.ndarray, rows: np.ndarray, energies: np.ndarray) -> None:
+    """Copy descriptors into ``int16`` rows, with their squared lengths. Spare rows are far from everything."""
     for row in range(len(descriptors)):
         energy = np.int32(0)
         for column in range(descriptors.shape[1]):
@@ -157,22 +132,33 @@ def _widened(descriptors: np.ndarray, multiple: int) -> tuple[np.ndarray, np.nda
             rows[row, column] = value
             energy = np.int32(energy + np.int32(value) * np.int32(value))
         energies[row] = energy
-    return rows, energies
+    rows[len(descriptors) :] = 0
+    energies[len(descriptors) :] = _FAR
 
 
 @kernel
-def _match(tiles: np.ndarray, probe_energies: np.ndarray, reference: np.ndarray, ratio: float) -> np.ndarray:
-    """``(matches, 2)`` between the descriptors of a ``Matcher`` and ``(m, 128)`` ``uint8``."""
-    matches, count = np.empty((len(probe_energies), 2), np.int64), 0
+def _match(probe: np.ndarray, reference: np.ndarray, ratio: float) -> np.ndarray:
+    """``(matches, 2)`` between two ``(n, 128)`` arrays of ``uint8``."""
+    matches, count = np.empty((len(probe), 2), np.int64), 0
     if len(reference) < 2:
         return matches[:0]
-    rows, energies = _widened(reference, _ROWS)
-    found = np.empty((3, _LANES), np.int32)
-    for tile in range(len(tiles)):
-        _scan(tiles[tile], rows, energies, found)
-        for probe in range(tile * _LANES, min((tile + 1) * _LANES, len(probe_energies))):
-            lane, energy = probe - tile * _LANES, probe_energies[probe]
-            if energy + found[0, lane] < ratio * ratio * (energy + found[1, lane]):
-                matches[count, 0], matches[count, 1] = probe, found[2, lane]
+    padded = (len(reference) + _ROWS - 1) // _ROWS * _ROWS
+    rows, energies = np.empty((padded, LENGTH), np.int16), np.empty(padded, np.int32)
+    _widen(reference, rows, energies)
+    lanes, lane_energies = np.empty((_LANES, LENGTH), np.int16), np.empty(_LANES, np.int32)
+    pairs, tile, found = (
+        lanes.view(np.int32),
+        np.empty((LENGTH // 2, _LANES), np.int32),
+        np.empty((3, _LANES), np.int32),
+    )
+    for first in range(0, len(probe), _LANES):
+        _widen(probe[first : first + _LANES], lanes, lane_energies)
+        for pair in range(LENGTH // 2):
+            for lane in range(_LANES):
+                tile[pair, lane] = pairs[lane, pair]
+        _scan(tile, rows, energies, found)
+        for lane in range(min(_LANES, len(probe) - first)):
+            if lane_energies[lane] + found[0, lane] < ratio * ratio * (lane_energies[lane] + found[1, lane]):
+                matches[count, 0], matches[count, 1] = first + lane, found[2, lane]
                 count += 1
     return matches[:count]

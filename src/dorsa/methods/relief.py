@@ -98,6 +98,25 @@ def skin_relief(capture: Capture, radius: float, options: ReliefOptions) -> Reli
         return blurred(values * weight, sigma * radius) / (blurred(weight, sigma * radius) + 1e-6)
 
     brightness = mean(pixels, options.shading)
-    depths = (brightness - pixels) / (brightness + _DARK) * weight
+    expected = brightness - _edge_bias(brightness, weight, options.shading * radius)
+    depths = (expected - pixels) / (brightness + _DARK) * weight
     heights = -depths / np.sqrt(mean(depths**2, options.contrast) + options.contrast_floor**2)
     return Relief(heights, depths, weight, inset, radius, zoom)
+
+
+def _edge_bias(brightness: np.ndarray, weight: np.ndarray, sigma: float) -> np.ndarray | float:
+    """What turns a local mean into a local plane, without which a hand that dims towards its edge has a dark rim.
+
+    Near the edge, a mean is that of a spot further in. Under a Gaussian window the way to that spot is
+    ``σ² ∇ log(blurred weight)``, and the mean's slope falls short of the image's by one plus that way's divergence.
+    """
+    if sigma == 0:
+        return 0
+
+    def slopes(plane: np.ndarray, axis: int) -> np.ndarray:
+        return cv2.Sobel(plane, -1, 1 - axis, axis, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
+
+    cover = np.log(blurred(weight, sigma) + 1e-6)
+    ways = [sigma**2 * slopes(cover, axis) for axis in (0, 1)]
+    shortfall = np.maximum(1 + slopes(ways[0], 0) + slopes(ways[1], 1), 0.2)
+    return (ways[0] * slopes(brightness, 0) + ways[1] * slopes(brightness, 1)) / shortfall

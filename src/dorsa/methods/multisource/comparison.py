@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from dorsa.features.matching import Matcher
+from dorsa.features import match_descriptors
 from dorsa.machine import in_parallel, kernel
 from dorsa.methods.multisource.packing import Described
 
@@ -23,7 +23,7 @@ _DOUBT = 0.5
 """Each match in a region leaves this share of the doubt that the region is alike in both hands."""
 
 _BLOCK = 64
-"""References in one piece of work: enough to pay for laying the probe out."""
+"""References in one piece of work: enough to pay for handing it to a thread."""
 
 
 def regions_of(points: np.ndarray, radius: float) -> np.ndarray:
@@ -42,10 +42,10 @@ def compare_all(
 
     def tally(task: tuple[int, slice, int]) -> np.ndarray:
         probe, block, source = task
-        asked, matcher = probes[probe][source], Matcher.of(probes[probe][source].descriptors)
+        asked = probes[probe][source]
         hits = np.zeros((len(references[block]), 2, _ACROSS**2), np.int32)
         for number, reference in enumerate(references[block]):
-            matches = matcher.match(reference[source].descriptors, ratio)
+            matches = match_descriptors(asked.descriptors, reference[source].descriptors, ratio=ratio)
             counts[probe, block.start + number, source] = len(matches)
             if len(matches):
                 _add_hits(matches, asked.regions, reference[source].regions, hits[number])
