@@ -33,10 +33,11 @@ def anatomy_of(identity: int, hand: str) -> Anatomy:
     size = person.gauss(1, 0.07)
     fat = person.betavariate(2.5, 3.5)
     hairiness = person.random() ** 4
+    grain = person.uniform(0.04, 0.075)
 
     veins = dabs_of(grow_veins(build, own))
-    veins = Dabs(veins.centres, veins.widths * (0.85 + 0.5 * fat), veins.darkness * 2.3 * (1 - fat) ** 0.8)
-    skin = _skin(hairiness, np.random.default_rng(own.getrandbits(64)))
+    veins = Dabs(veins.centres, veins.widths * (0.85 + 0.5 * fat), veins.darkness * 2.15 * (1 - fat) ** 0.8)
+    skin = _skin(hairiness, grain, np.random.default_rng(own.getrandbits(64)))
     return Anatomy(build, size, veins, _relief(build, 1.2 - fat, own), skin)
 
 
@@ -47,16 +48,19 @@ def _relief(build: Build, leanness: float, random: Random) -> Dabs:
     strokes = []
     for knuckle in build.knuckles:
         wrist = complex(0.3 * knuckle.real - 0.2, WRIST)
-        strokes.append(Stroke(knuckle, knuckle * 0.95 - 0.5j, (0.15, 0.2), (-0.36, -shade(0.1))))
+        strokes.append(
+            Stroke(knuckle, knuckle * 0.95 - 0.5j, (random.uniform(0.11, 0.19), 0.2), (-shade(0.25), -shade(0.08)))
+        )
         strokes.append(Stroke(knuckle - 0.2j, wrist, (0.055, 0.08), (-shade(0.1) * leanness, 0)))
     for gap in build.gaps()[1:4]:
-        strokes.append(Stroke(gap + 0.15j, gap * 0.97 - 0.4j, (0.12, 0.06), (shade(0.45), 0)))
+        hollow = gap + complex(random.gauss(0, 0.08), -random.uniform(0.15, 0.45))
+        strokes.append(Stroke(gap + 0.15j, hollow, (random.uniform(0.09, 0.16), 0.07), (shade(0.4), 0)))
         strokes.append(
             Stroke(
                 gap,
                 complex(0.65 * gap.real - 0.2, -1.0),
                 (0.055, 0.075),
-                (shade(0.17) * leanness, shade(0.05) * leanness),
+                (shade(0.1) * leanness, shade(0.05) * leanness),
             )
         )
     thumb_side = 1.15 + build.thumb_side
@@ -70,12 +74,12 @@ def _relief(build: Build, leanness: float, random: Random) -> Dabs:
     return dabs_of(strokes)
 
 
-def _skin(hairiness: float, random: np.random.Generator) -> Dabs:
+def _skin(hairiness: float, grain: float, random: np.random.Generator) -> Dabs:
     def scattered(count: int, top: float, bottom: float) -> np.ndarray:
         return random.uniform(-1.2, 1.4, count) + 1j * random.uniform(top, bottom, count)
 
     def spots(centres: np.ndarray, width: float, darkness: np.ndarray) -> Dabs:
-        return Dabs(centres, width * random.uniform(0.6, 1.4, len(centres)), darkness)
+        return Dabs(centres, width * random.uniform(0.75, 1.25, len(centres)), darkness)
 
     roots = scattered(int(600 * hairiness), WRIST - 0.5, 0.6)
     lie = 0.016 * np.exp(1j * random.normal(random.normal(-0.4, 0.3), 0.3, len(roots)))
@@ -85,7 +89,8 @@ def _skin(hairiness: float, random: np.random.Generator) -> Dabs:
     return joined(
         spots(scattered(110, ELBOW, 3.5), 0.2, random.normal(0, 0.028, 110)),
         spots(scattered(300, WRIST - 0.5, 1.3), 0.06, random.normal(0, 0.014, 300)),
-        spots(scattered(1500, WRIST - 0.5, 0.9), 0.007, random.uniform(0, 0.08 + 0.2 * hairiness, 1500)),
+        spots(scattered(2600, WRIST - 0.3, 1.3), 0.015, random.uniform(-grain, grain, 2600)),
+        spots(scattered(600, WRIST - 0.4, 0.9), 0.007, random.uniform(0, 0.08 + 0.2 * hairiness, 600)),
         Dabs(hairs, np.full(len(hairs), 0.005), np.repeat(thickness, 10)),
     )
 

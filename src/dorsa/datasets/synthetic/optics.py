@@ -9,7 +9,7 @@ import numpy as np
 from dorsa.datasets.synthetic.pose import Variation
 from dorsa.machine import kernel
 
-_RIM, _DOME = 0.06, 0.3
+_RIM, _DOME = 0.08, 0.3
 """Hand units over which the skin curves away from the camera: steeply at the outline, and gently from the middle."""
 
 
@@ -42,9 +42,11 @@ def silhouette(outlines: list[np.ndarray], size: tuple[int, int]) -> np.ndarray:
 
 
 def photographed(brightness: np.ndarray, seed: int) -> np.ndarray:
-    """``uint8`` grey levels, with photon noise."""
-    noise = np.random.SFC64(seed).random_raw(brightness.size // 8 + 1).view(np.uint8)
-    return _exposed(brightness.ravel(), noise).reshape(brightness.shape)
+    """``uint8`` grey levels, with photon noise and the faint stripes of a sensor that reads out by columns."""
+    bits = np.random.SFC64(seed)
+    noise = bits.random_raw(brightness.size // 8 + 1).view(np.uint8)[: brightness.size].reshape(brightness.shape)
+    gains = np.random.Generator(bits).normal(255, 3, brightness.shape[1]).astype(np.float32)
+    return _exposed(brightness, gains, noise)
 
 
 def _blurred(plane: np.ndarray, sigma: float) -> np.ndarray:
@@ -77,7 +79,7 @@ def _shaded(
         for x in range(skin.shape[1]):
             slope = row_light + np.float32(lamp.real) * np.float32(x)
             light = np.float32(exposure) * (one + slope / (one + np.float32(2) * abs(slope)))
-            edge = max(np.float32(1.85) * rim[y, x] - np.float32(0.85), np.float32(0))
+            edge = rim[y, x] * rim[y, x]
             value = skin[y, x] * light * edge * (np.float32(0.25) + np.float32(0.75) * dome[y, x])
             glare = max(value - np.float32(0.68), np.float32(0))  # skin scatters light, which flattens highlights
             brightness[y, x] = (value - glare + glare / (one + np.float32(3.5) * glare)) * coverage[y, x]
@@ -85,11 +87,12 @@ def _shaded(
 
 
 @kernel
-def _exposed(brightness: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """The difference of a random byte's halves is near enough to normal noise."""
-    frame = np.empty(len(brightness), np.uint8)
-    for pixel, value in enumerate(brightness):
-        deviation = np.float32(np.int32(noise[pixel] >> 4) - np.int32(noise[pixel] & 15))
-        level = np.float32(255) * value + np.float32(0.3) * deviation * np.sqrt(value) + np.float32(0.5)
-        frame[pixel] = np.int32(min(max(level, np.float32(0)), np.float32(255)))
+def _exposed(brightness: np.ndarray, gains: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """``noise`` holds a random byte for each pixel. The difference of its halves is near enough to normal."""
+    frame = np.empty_like(noise)
+    for y in range(frame.shape[0]):
+        for x in range(frame.shape[1]):
+            deviation = np.float32(np.int32(noise[y, x] >> 4) - np.int32(noise[y, x] & 15))
+            level = gains[x] * brightness[y, x] + np.float32(0.4) * deviation * np.sqrt(brightness[y, x])
+            frame[y, x] = np.int32(min(max(level + np.float32(0.5), np.float32(0)), np.float32(255)))
     return frame

@@ -46,7 +46,7 @@ class Build:
         slant = random.gauss(0, 0.04)
         return cls(
             knuckles=tuple(
-                tip + complex(random.gauss(0, 0.025), random.gauss(slant * tip.real, 0.025)) for tip in _KNUCKLES
+                tip + complex(random.gauss(0, 0.035), random.gauss(slant * tip.real, 0.035)) for tip in _KNUCKLES
             ),
             boniness=random.uniform(0.05, 0.18),
             wrist=random.gauss(0.71, 0.04),

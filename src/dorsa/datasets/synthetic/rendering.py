@@ -124,7 +124,7 @@ def _render(
 
     outlines = [to_pixels(anatomy.build.back(thumb=vary(0.03)))]
     veins = painted(_altered(anatomy.veins, vary, slide=0.014, swell=0.17))
-    tissue = joined(anatomy.skin, _altered(anatomy.relief, vary, slide=0.025, swell=0.22))
+    tissue = joined(_flushed(anatomy.skin, vary), _altered(anatomy.relief, vary, slide=0.025, swell=0.22))
     light = Light.draw(vary)
     if shape == "open":
         digits = anatomy.build.digits(1 + vary(0.3), vary.shot)
@@ -136,6 +136,15 @@ def _render(
     coverage = silhouette(outlines, (height, width))
     radius = np.abs(to_pixels(_CENTRES)[:, None] - outlines[0]).min(axis=1).max()
     return Rendering(light.on(darkness, coverage, middle, unit), coverage, float(radius))
+
+
+def _flushed(skin: Dabs, vary: Variation) -> Dabs:
+    """The skin's marks show more or less with the day and the moment."""
+    day, moment = (
+        np.random.default_rng(random.getrandbits(64)).uniform(-1, 1, len(skin.darkness))
+        for random in (vary.session, vary.shot)
+    )
+    return skin._replace(darkness=skin.darkness * (0.9 + 0.6 * day + 0.5 * moment))
 
 
 def _altered(dabs: Dabs, vary: Variation, slide: float, swell: float) -> Dabs:

@@ -18,7 +18,7 @@ def grow_veins(build: Build, random: Random) -> list[Stroke]:
     sources = build.gaps()
     arch_height = random.gauss(0.2, 0.13)
     arch = [
-        complex(source.real * 0.92 + random.gauss(0, 0.07), min(0.5, random.gauss(arch_height + sag, 0.16)))
+        complex(source.real * 0.92 + random.gauss(0, 0.09), min(0.5, random.gauss(arch_height + sag, 0.19)))
         for source, sag in zip(sources, (-0.5, -0.25, 0.05, 0.25, -0.15), strict=True)
     ]
     calibres = [random.uniform(0.55, 0.9) for _ in arch]
@@ -45,14 +45,20 @@ def grow_veins(build: Build, random: Random) -> list[Stroke]:
 
     for gap, (source, node) in enumerate(zip(sources, arch, strict=True)):
         if gap in (1, 2, 3):
-            network.add(node, source, random.uniform(0.5, 0.95), random.uniform(0.2, 0.7))
+            fork = node + (source - node) * random.uniform(0.5, 1) + random.gauss(0, 0.06)
+            calibre = random.uniform(0.15, 0.6)
+            network.add(node, fork, random.uniform(0.4, 0.9), calibre)
+            for side in (-1, 1):  # to the finger on either side
+                finger = fork + complex(side * random.uniform(0, 0.3), random.uniform(0.2, 0.5))
+                network.outer.append(network.vein(fork, finger, calibre * random.uniform(0.3, 0.9), 0.1))
         else:
-            network.add(node, complex(source.real * 1.25, node.imag + random.gauss(0, 0.4)), 0.7 * calibres[gap], 0.3)
+            edge = complex(source.real * 1.25, node.imag + random.gauss(0, 0.4))
+            network.add(node, edge, random.uniform(0.2, 0.8) * calibres[gap], 0.2)
     for _ in range(random.randint(0, 2)):
         network.bridge()
     for _ in range(random.randint(6, 18)):
         network.sprout()
-    return network.veins + network.forearm
+    return network.veins + network.outer
 
 
 class _Network:
@@ -61,7 +67,8 @@ class _Network:
     def __init__(self, random: Random) -> None:
         self.random = random
         self.veins: list[Stroke] = []
-        self.forearm: list[Stroke] = []
+        self.outer: list[Stroke] = []
+        """Those of the forearm and fingers, from which nothing else grows."""
         self.trunks: list[Stroke] = []
 
     def vein(self, start: complex, end: complex, first: float, last: float, depth: float = 0.0) -> Stroke:
@@ -70,7 +77,7 @@ class _Network:
         shallow = random.lognormvariate(0, 0.22)
         widths = (0.019 + 0.021 * first, (0.019 + 0.021 * last) * (1 + depth))
         darkness = (0.25 * first * shallow, 0.25 * last * shallow / (1 + 1.5 * depth))
-        bends = [random.gauss(0, spread * length) for spread in (0.035, 0.015, 0.005)]
+        bends = [random.gauss(0, spread * length) for spread in (0.04, 0.02, 0.009)]
         return Stroke(start, end, widths, darkness, bends)
 
     def add(self, start: complex, end: complex, first: float, last: float, depth: float = 0.0) -> None:
@@ -84,14 +91,14 @@ class _Network:
             if node.imag - junction.imag > 0.9 * abs(node.real - junction.real) > 0.25:
                 self.add(node, junction, calibre, 0.7 * calibre, random.uniform(0, 0.5))
                 return
-        wrist = complex(min(max(random.gauss(0.52 * node.real - 0.34, 0.13), -0.8), 0.45), WRIST - 0.1)
+        wrist = complex(min(max(random.gauss(0.52 * node.real - 0.34, 0.17), -0.8), 0.45), WRIST - 0.1)
         depth = random.uniform(0, 0.7)
         self.add(node, wrist, calibre, calibre, depth)
         self.trunks.append(self.veins[-1])
         while wrist.imag > ELBOW:
             onward = complex(0.6 * wrist.real + random.gauss(0, 0.3), wrist.imag - random.uniform(1.5, 3))
             vein = self.vein(wrist, onward, calibre, calibre, depth)
-            self.forearm.append(vein._replace(widths=vein.widths[1:] * 2, darkness=vein.darkness[1:] * 2))
+            self.outer.append(vein._replace(widths=vein.widths[1:] * 2, darkness=vein.darkness[1:] * 2))
             wrist = onward
 
     def anywhere(self) -> complex:
