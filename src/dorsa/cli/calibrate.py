@@ -85,6 +85,7 @@ def _show(check: "CalibrationCheck") -> None:
         show("As far as it shows, nothing contradicts the promise.")
     else:
         show("That is too little to test the promise: add people.")
-    if check.accepted is not None:
-        then = "" if check.accepted_if_proposed is None else f", and {percent(check.accepted_if_proposed)} with --save"
-        show(f"Genuine pairs accepted: {percent(check.accepted)} now{then}.")
+    for when, effect in (("Now", check.now), ("With --save", check.if_proposed)):
+        if effect:
+            accepted = "" if effect.accepted is None else f"; genuine pairs accepted: {percent(effect.accepted)}"
+            show(f"{when}, false matches by default: {effect.false_matches:,}{accepted}")

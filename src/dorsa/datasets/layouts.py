@@ -18,8 +18,11 @@ from dorsa.errors import DatasetError
 _PUBLISHED_NAMES = r"(?:^|/)person_(?P<subject>\d+)_db(?P<session>\d+)_(?P<hand>[LR])\d[^/]*$"
 """The names in Wilches-Bernal et al., A Database of Dorsal Hand Vein Images."""
 
-_MOST_IMAGES = 100
-"""More images than this in one folder are likelier a crowd's than one hand's."""
+_MOST_IMAGES, _MOST_IMAGES_AMONG_FEW, _FEW_FOLDERS = 100, 30, 3
+"""More images than this in one folder are likelier a crowd's than one hand's; the more so if the folders are few."""
+
+_MOST_WORDS = 4
+"""More files than this that are each named by a word are likelier named for people."""
 
 _SESSION = re.compile(
     r"(?:.*[\W_])?(?:session|sess|ses|visit|day|week|round|db)[\W_]*(?:\d+|[a-z](?<=[\W_].)|one|two|three)"
@@ -37,6 +40,9 @@ _PERSON_IN_NAME = re.compile(r"(?<![a-z])(?:p|person|subj(?:ect)?|user|id)[-_ ]?
 _SESSION_IN_NAME = re.compile(r"(?<![a-z])(?:session|visit)[-_ ]?(\d+)", re.IGNORECASE)
 _SIDE_IN_NAME = re.compile(r"(?<![a-z])(left|right|l|r)(?:[-_ ]?hands?)?(?![a-z])", re.IGNORECASE)
 _COUNTED_NAME = re.compile(r"(.*?[^\W_].*?)[\W_]*(?<!\d)(\d{1,2})")
+_WORD = re.compile(r"(?!first|second|third|enrol|probe|ref|test|fist|open|(?:one|two|three|near|far)$)\D{3,}")
+"""One that could be a person's name, and is no usual word for a shot."""
+
 _TIME_IN_NAME = re.compile(r"(?:19|20)\d\d\W?[01]\d\W?[0-3]\d")
 
 
@@ -57,6 +63,12 @@ def label_by_layout(root: Path, names: Sequence[PurePosixPath]) -> tuple[list[Sa
     for name in in_folders:
         folders[name.parent].append(name)
     samples = [sample for folder, files in folders.items() for sample in _subject_folder(root, folder, files)]
+    most = _MOST_IMAGES if len(folders) > _FEW_FOLDERS else _MOST_IMAGES_AMONG_FEW
+    owners = Counter(word for _, word in {(name.parts[0], _bare(name.stem)) for name in in_folders})
+    for folder, files in folders.items():
+        if doubt := f"it has {len(files):,} images" if len(files) > most else _sign_of_a_crowd(files, owners):
+            doubt = f"the folder {folder} may hold several people ({doubt})"
+            raise _unclear(root, doubt, "{subject}_{shot}", "{subject}" + "/*" * len(folder.parts))
     return samples, "a folder for each subject"
 
 
@@ -90,11 +102,12 @@ def _subject_folder(root: Path, folder: PurePosixPath, files: list[PurePosixPath
         elif session is None and _SESSION.fullmatch(part):
             session = part
         else:
-            raise _unclear(root, f"in {folder}, either folder could be the person", "{subject}/{session}/*")
-    if doubt := _sign_of_several_people([file.stem for file in files]):
-        raise _unclear(
-            root, f"the folder {folder} may hold several people ({doubt})", "{subject}" + "/*" * len(folder.parts)
-        )
+            raise _unclear(
+                root,
+                f"in {folder}, either folder could be the person",
+                "{session}/{subject}/*",
+                "{subject}/{session}/*",
+            )
     sides = [{SIDES[word.lower()] for word in _SIDE_IN_NAME.findall(file.stem)} for file in files]
     sided = hand is None and 2 * sum(len(side) == 1 for side in sides) > len(files)
     return [
@@ -105,22 +118,29 @@ def _subject_folder(root: Path, folder: PurePosixPath, files: list[PurePosixPath
     ]
 
 
-def _sign_of_several_people(stems: list[str]) -> str | None:
-    if len(stems) > _MOST_IMAGES:
-        return f"it has {len(stems):,} images"
+def _sign_of_a_crowd(files: list[PurePosixPath], owners: Counter[str]) -> str | None:
+    """Two names that seem to be two people's. ``owners`` counts the top folders that have each bare name."""
+    stems = [file.stem for file in files]
+    words = sorted(filter(_WORD.fullmatch, set(map(_bare, stems))))
+    if len(words) > _MOST_WORDS or len(words := [word for word in words if owners[word] > 1]) > 1:
+        return " and ".join(words[:2])
     people = {int(found[1]): stem for stem in stems if (found := _PERSON_IN_NAME.search(stem))}
     if len(people) > 1:
         return " and ".join(list(people.values())[:2])
     # Shots are counted afresh for each person, so ana_1 beside bob_1 is a sign; left_1 beside right_1 is none.
     series = {}
     for stem in stems:
-        bare = _SESSION_IN_NAME.sub("", _SIDE_IN_NAME.sub("", stem)).strip("-_ ")
-        if not _TIME_IN_NAME.search(stem) and (found := _COUNTED_NAME.fullmatch(bare)):
-            series[found[1].strip("-_ ").casefold(), int(found[2])] = stem
+        if not _TIME_IN_NAME.search(stem) and (found := _COUNTED_NAME.fullmatch(_bare(stem))):
+            series[found[1].strip("-_ "), int(found[2])] = stem
     for shot, count in Counter(shot for _, shot in series).most_common(1):
         if count > 1:
             return " and ".join([stem for (_, number), stem in series.items() if number == shot][:2])
     return None
+
+
+def _bare(stem: str) -> str:
+    """A file's name without its hand and session."""
+    return _SESSION_IN_NAME.sub("", _SIDE_IN_NAME.sub("", stem)).strip("-_ ").casefold()
 
 
 def _may_be_subject(folder: str) -> bool:
@@ -137,7 +157,6 @@ def _session_in(stem: str) -> str | None:
     return found[1] if found else None
 
 
-def _unclear(root: Path, doubt: str, example: str) -> DatasetError:
-    return DatasetError(
-        f"cannot tell whose images are in {root}: {doubt}. Give a pattern, such as --pattern '{example}'"
-    )
+def _unclear(root: Path, doubt: str, *examples: str) -> DatasetError:
+    patterns = " or ".join(f"--pattern '{example}'" for example in examples)
+    return DatasetError(f"cannot tell whose images are in {root}: {doubt}. Give a pattern, such as {patterns}")

@@ -29,7 +29,9 @@ def read_manifest(path: Path) -> Dataset:
         side = SIDES.get(hand.lower().removesuffix("hand").strip(" _-"))
         if hand and side is None:
             raise DatasetError(f"{where}: the hand is {hand!r}; write left or right, or leave it empty")
-        sample = Sample(path.parent / PureWindowsPath(file).as_posix(), subject, side, session or None)
+        sample = Sample(
+            path.parent / PureWindowsPath(file).as_posix(), subject.replace("\xa0", " "), side, session or None
+        )
         if samples.setdefault(sample.path, sample) != sample:
             raise DatasetError(f"{where}: {file!r} is listed twice, with different labels")
     if not samples:

@@ -13,8 +13,11 @@ from dorsa.evaluation.workbench import Workbench
 from dorsa.methods import Method, load_method
 from dorsa.scoring.thresholds import verification_threshold
 
-_FALSE_ALARM = 0.01
-"""The chance that a data set with sound labels has any image that is taken for another hand."""
+_FALSE_ALARM = 1e-4
+"""The promised chance that sound labels give any finding. It is low because an unknown camera may break the promise."""
+
+_LEAST_ALARM = 8.0
+"""A score. Two hands just over the threshold are likelier look-alikes than one hand."""
 
 _UNRELATED = 2.0
 """A score that one stranger in a hundred reaches."""
@@ -58,7 +61,7 @@ def _label_errors(bench: Workbench, method: Method, usable: np.ndarray) -> Itera
     hands, starts = np.unique(labels.hand[usable], return_index=True)
     chosen = [_anchor(bench, method, samples) for samples in np.split(usable, starts[1:])]
     anchors, backed = map(np.array, zip(*chosen, strict=True))
-    alarm = max(verification_threshold(), math.log10(len(usable) * len(anchors) / _FALSE_ALARM))
+    alarm = max(_LEAST_ALARM, math.log10(len(usable) * len(anchors) / _FALSE_ALARM))
     alike, wrong, odd = defaultdict(list), defaultdict(list), []
     for start in range(0, len(usable), _ROWS):
         samples = usable[start : start + _ROWS]

@@ -6,18 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import pdtrc
 
 from dorsa.datasets import Dataset, read_dataset
 from dorsa.datasets.dataset import in_natural_order
 from dorsa.errors import DatasetError
 from dorsa.evaluation.audit import Finding, audit
 from dorsa.evaluation.comparisons import FAILED
-from dorsa.evaluation.entrants import require_unseen
+from dorsa.evaluation.entrants import calibration_of, require_unseen
 from dorsa.evaluation.labels import Labels, places_in_runs
 from dorsa.evaluation.metrics import FMRS, RULE_OF_THREE, Rate, real_fmr, resampled_people
 from dorsa.evaluation.outcomes import Trials
 from dorsa.evaluation.workbench import Failure, Progress, Workbench, without_progress
-from dorsa.methods import DEFAULT_METHOD, Method, MethodSource, UncalibratedError, load_method
+from dorsa.methods import DEFAULT_METHOD, Method, MethodSource, load_method
 from dorsa.scoring.calibration import Calibration
 from dorsa.scoring.thresholds import verification_threshold
 
@@ -27,8 +28,23 @@ MAX_IMAGES = 2000
 _LEAST_PEOPLE = 10
 """With fewer, resampling people says little of the look-alikes whom the data lacks."""
 
+_BAD_LUCK = 0.01
+"""Matches that a kept promise would give less often than this, by Poisson's law, show it broken."""
+
 _FOLDS, _ROUNDS = 3, 4
+"""Of the cross-validation. Each round tests a third of the pairs: those with both people in one fold."""
+
 _ROWS = 64
+"""Probes a step."""
+
+
+@dataclass(frozen=True)
+class AtDefault:
+    """What one calibration does with the data's pairs at the default threshold."""
+
+    false_matches: int
+    accepted: float | None
+    """The share of genuine pairs; ``None`` if there are none."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +62,7 @@ class CalibrationCheck:
     """Under the calibration in use; empty if the method has none."""
 
     holds: bool
-    """False if the whole interval of a real rate lies above its promise."""
+    """False if a real rate lies above its promise by more than chance explains."""
 
     fitted: Calibration | None
     """The fit to this data alone; ``None`` if it is too small."""
@@ -57,10 +73,8 @@ class CalibrationCheck:
     proposed: Calibration | None
     """The stricter, at every score, of the fit and the calibration in use. It is what a gallery may store."""
 
-    accepted: float | None
-    """The share of genuine pairs accepted at the default threshold now, and then under ``proposed``."""
-
-    accepted_if_proposed: float | None
+    now: AtDefault | None
+    if_proposed: AtDefault | None
     findings: tuple[Finding, ...]
     failures: tuple[Failure, ...]
 
@@ -101,15 +115,15 @@ def check_calibration(
     if not strangers.total:
         fault = "".join(f" ({failure.file}: {failure.message})" for failure in [*bench.failures.values()][:1])
         raise DatasetError(f"calibration needs two people's usable hands of the same side{fault}")
-    in_use, fitted = in_use or _own_calibration(loaded), _fitted(strangers)
+    in_use, fitted = in_use or calibration_of(loaded), _fitted(strangers)
     proposed = stricter_of(fitted, in_use) if fitted and in_use else fitted
     draws = resampled_people(int(bench.labels.person.max()) + 1, seed)
-    rates = real_fmr(replace(strangers, scores=in_use(strangers.scores)), draws) if in_use else {}
+    scored = replace(strangers, scores=in_use(strangers.scores)) if in_use else None
+    rates = real_fmr(scored, draws) if scored else {}
 
-    def accepted(calibration: Calibration | None) -> float | None:
-        return (
-            float(np.mean(calibration(genuine) >= verification_threshold())) if calibration and len(genuine) else None
-        )
+    def at_default(calibration: Calibration) -> AtDefault:
+        false, true = (calibration(raw) >= verification_threshold() for raw in (strangers.scores, genuine))
+        return AtDefault(int(false.sum()), float(true.mean()) if len(true) else None)
 
     return CalibrationCheck(
         dataset=data.summary(),
@@ -117,12 +131,12 @@ def check_calibration(
         stranger_pairs=strangers.total,
         shows_to=min(1, RULE_OF_THREE / strangers.total),
         real_fmr=rates,
-        holds=not any(rate.low is not None and rate.low > fmr for fmr, rate in rates.items()),
+        holds=not (scored and any(_broken(fmr, rate, scored) for fmr, rate in rates.items())),
         fitted=fitted,
         cross_validation=_cross_validated(strangers, seed),
         proposed=proposed,
-        accepted=accepted(in_use),
-        accepted_if_proposed=accepted(proposed),
+        now=at_default(in_use) if in_use else None,
+        if_proposed=at_default(proposed) if proposed else None,
         findings=audit(bench),
         failures=tuple(failure for _, failure in sorted(bench.failures.items())),
     )
@@ -143,11 +157,11 @@ def _raw_at(calibration: Calibration, levels: np.ndarray) -> np.ndarray:
     return Calibration(calibration.scores, calibration.raw)(levels)
 
 
-def _own_calibration(method: Method) -> Calibration | None:
-    try:
-        return method.calibration
-    except UncalibratedError:
-        return None
+def _broken(fmr: float, real: Rate, pairs: Trials) -> bool:
+    """By the interval; or by how many pairs of people matched, which may be too few to resample and still too many."""
+    matched = pairs.taken(pairs.scores >= -math.log10(fmr))
+    meetings = len(set(zip(matched.probe_people, matched.reference_people, strict=True)))
+    return (real.low or 0) > fmr or bool(meetings and pdtrc(meetings - 1, fmr * pairs.total) < _BAD_LUCK)
 
 
 def _within_limit(dataset: Dataset) -> Labels:

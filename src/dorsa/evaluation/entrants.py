@@ -7,7 +7,8 @@ from pathlib import Path
 from dorsa.datasets import Dataset
 from dorsa.errors import DatasetError, MethodError
 from dorsa.evaluation.report.content import file_stem
-from dorsa.methods import METHOD_NAMES, Method, MethodSource, Trained, load_method, settings_of
+from dorsa.methods import METHOD_NAMES, Method, MethodSource, Trained, UncalibratedError, load_method, settings_of
+from dorsa.scoring.calibration import Calibration
 
 
 def load_entrants(sources: Sequence[MethodSource], options: Mapping[str, object]) -> dict[str, Method]:
@@ -42,6 +43,14 @@ def distinct_name(name: str, taken: Mapping[str, object]) -> str:
     stems = {file_stem(other).casefold() for other in taken}
     candidates = (name if number == 1 else f"{name[:50]}-{number}" for number in range(1, len(taken) + 2))
     return next(candidate for candidate in candidates if file_stem(candidate).casefold() not in stems)
+
+
+def calibration_of(method: Method) -> Calibration | None:
+    """``None`` where the false-match rate is unknown, as with changed options."""
+    try:
+        return method.calibration
+    except UncalibratedError:
+        return None
 
 
 def require_unseen(name: str, method: Method, dataset: Dataset) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 from dorsa.capture import CaptureOptions
 from dorsa.errors import DatasetError
 from dorsa.evaluation.comparisons import FAILED, Comparisons, HandChoice, SampleScores
+from dorsa.evaluation.entrants import calibration_of
 from dorsa.evaluation.labels import Labels
 from dorsa.evaluation.metrics import Metrics, error_against_discard, measure, rank_one, verification_errors
+from dorsa.evaluation.outcomes import Trials, verifications
 from dorsa.evaluation.protocols import Protocol, Split
 from dorsa.evaluation.training import Vectors
 from dorsa.evaluation.workbench import Workbench
-from dorsa.methods import Learns, Method, UncalibratedError, settings_of
+from dorsa.methods import Learns, Method, settings_of
 from dorsa.scoring.calibration import Calibration
 
 TABLE_FMR = 1e-3
@@ -64,6 +67,11 @@ class Result:
             raise DatasetError(f"{name} has no comparisons for the choice of hands {hands!r}")
         return cls(name, comparisons, measure(comparisons, seed), separate if hands == "fused" else comparisons)
 
+    @cached_property
+    def trials(self) -> tuple[Trials, Trials]:
+        """Genuine and impostor."""
+        return verifications(self.comparisons)
+
     def particulars(self) -> dict[str, Any]:
         """What ``metrics.json`` holds of it beside the metrics."""
         found: dict[str, Any] = {"calibrated": self.comparisons.calibrated}
@@ -85,7 +93,8 @@ def run(
     source: ScoreSource | None = None,
 ) -> Result:
     """Score and measure. A ``source`` gives raw scores that are at hand already."""
-    labels, calibration = bench.labels, _promise(method, bench.options)
+    labels = bench.labels
+    calibration = calibration_of(method) if bench.options == CaptureOptions() else None  # it was measured under those
     source = source or _score_source(bench, method, protocol)
 
     def scores_of(split: Split, raw: SampleScores) -> np.ndarray:
@@ -129,14 +138,6 @@ def _score_source(bench: Workbench, method: Method, protocol: Protocol) -> Score
         probes = references = np.unique(np.concatenate([split.tested for split in protocol.repeats]))
     scores = SampleScores(probes, references, bench.scores(method, probes, references)[..., 0])
     return lambda split: scores
-
-
-def _promise(method: Method, options: CaptureOptions) -> Calibration | None:
-    """A calibration holds only for the options that it was measured under."""
-    try:
-        return method.calibration if options == CaptureOptions() else None
-    except UncalibratedError:
-        return None
 
 
 def _without_ties(calibration: Calibration, raw: np.ndarray) -> np.ndarray:

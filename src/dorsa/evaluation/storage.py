@@ -35,7 +35,8 @@ class Cache:
         if folder:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             folder.chmod(0o700)
-            write_privately(folder / ".gitignore", _WARNING.encode())
+            if not (folder / ".gitignore").exists():
+                write_privately(folder / ".gitignore", _WARNING.encode())
 
     def get(self, key: bytes, compute: Callable[[], bytes]) -> bytes:
         """What is stored under the key; if that is missing or damaged, what ``compute`` gives."""

@@ -58,7 +58,8 @@ def draw(plot: Plot) -> tuple[bytes, bytes]:
         axes = figure.add_axes((0.135, 0.14, 0.825, 0.83), xlabel=plot.x_label, ylabel=plot.y_label)
         handles = _histogram(axes, plot) if plot.kind == "histogram" else _curves(axes, plot)
         labels = [visible(line.label) for line in plot.lines]
-        axes.legend(handles, labels, ncols=1 + len(labels) // 6, fontsize=8)
+        high = plot.kind != "det" and max(axes.get_ylim()) == 1  # such curves run along the top
+        axes.legend(handles, labels, loc="lower right" if high else "best", ncols=1 + len(labels) // 6, fontsize=8)
         pdf, svg = io.BytesIO(), io.BytesIO()
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))

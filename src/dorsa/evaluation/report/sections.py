@@ -20,7 +20,6 @@ from dorsa.evaluation.metrics import (
     rank_one,
     verification_errors,
 )
-from dorsa.evaluation.outcomes import verifications
 from dorsa.evaluation.report.content import (
     Cell,
     Line,
@@ -95,7 +94,8 @@ def _overview(results: Sequence[Result]) -> Section:
         "Under each rate is its 95% interval, by resampling people. A failure to acquire counts as a miss. "
         "“Too few” marks a rate that this data is too small to show."
     )
-    tables = _by_method("summary", "Summary", results, headline), _by_method("counts", "Trials", results, counts)
+    caption = "Summary of the first split" if results[0].repeats else "Summary"
+    tables = _by_method("summary", caption, results, headline), _by_method("counts", "Trials", results, counts)
     return Section("Overview", text, tables)
 
 
@@ -122,7 +122,7 @@ def _repeats(results: Sequence[Result]) -> Section:
 def _verification(results: Sequence[Result]) -> Section:
     rows: Rows = [(result.name, *result.metrics.fnmr_at_fmr.values()) for result in results]
     table = Table("verification", "FNMR at set FMRs", ("Method", *(f"FMR {rate_name(fmr)}" for fmr in FMRS)), rows)
-    lines = [Line(result.name, *Tradeoff(*verifications(result.comparisons)).drawn()) for result in results]
+    lines = [Line(result.name, *Tradeoff(*result.trials).drawn()) for result in results]
     return Section("Verification", "One probe against one enrolled hand.", [table], verification_plots("", lines))
 
 
@@ -150,7 +150,7 @@ def _scores(results: Sequence[Result]) -> Section:
 
 
 def _histogram(result: Result) -> Plot:
-    genuine, impostor = verifications(result.comparisons)
+    genuine, impostor = result.trials
     both = {"Impostor": impostor, "Genuine": genuine}
     scores = np.concatenate([trials.scores[trials.scores > FAILED] for trials in both.values()])
     edges = np.histogram_bin_edges(scores.astype(float), _BINS)

@@ -1,0 +1,35 @@
+from itertools import product
+
+import pytest
+from PIL import Image
+
+from dorsa.datasets import Dataset, Sample
+from dorsa.datasets.synthetic import generate_hand
+from dorsa.evaluation import evaluate
+
+
+def generated(folder, people, sessions, shots):
+    samples = []
+    for person, hand, session, shot in product(range(people), ("left", "right"), range(sessions), range(shots)):
+        path = folder / f"p{person}" / hand / f"session{session}" / f"{shot}.bmp"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(generate_hand(person, shot, hand=hand, session=session)).save(path)
+        samples.append(Sample(path, f"p{person}", hand, f"session{session}"))
+    return Dataset(folder, tuple(samples))
+
+
+@pytest.fixture(scope="session")
+def few(tmp_path_factory):
+    """6 people, both hands, 2 sessions of 2 shots."""
+    return generated(tmp_path_factory.mktemp("few"), 6, 2, 2)
+
+
+@pytest.fixture(scope="session")
+def crowd(tmp_path_factory):
+    """30 people, both hands, 2 shots."""
+    return generated(tmp_path_factory.mktemp("crowd"), 30, 1, 2)
+
+
+@pytest.fixture(scope="session")
+def evaluated(few, tmp_path_factory):
+    return evaluate(few.root, tmp_path_factory.mktemp("report"))

@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dorsa import DatasetError
+from dorsa.evaluation import Rate, check_calibration
+from dorsa.evaluation.calibrating import _broken, _cross_validated, stricter_of
+from dorsa.evaluation.outcomes import Trials
+from dorsa.scoring.calibration import Calibration
+
+steps = st.lists(st.tuples(st.floats(0.1, 20), st.sampled_from([0.3, 0.5, 1, 2])), min_size=1, max_size=5)
+calibrations = st.builds(
+    lambda start, rises: Calibration(*map(tuple, np.cumsum([(start, 0), *rises], axis=0).T)), st.floats(-9, 9), steps
+)
+
+
+@given(calibrations, calibrations)
+def test_the_stricter_never_scores_above_either(one, other):
+    raw = np.r_[np.linspace(-20, 120, 500), 1e3, 1e6]
+    assert (stricter_of(one, other)(raw) <= np.minimum(one(raw), other(raw)) * (1 + 1e-9) + 1e-9).all()
+    assert stricter_of(one, one)(raw) == pytest.approx(one(raw))
+
+
+def test_cross_validation_finds_a_sound_fit_sound():
+    first, second = np.triu_indices(120, 1)
+    ratios = _cross_validated(Trials.of(np.random.default_rng(0).exponential(size=len(first)), first, second), 0)
+    assert set(ratios) == {0.01, 0.001}
+    assert 0.2 < ratios[0.01] < 1.1
+
+
+def test_a_broken_promise_is_found_and_mended(crowd):
+    fitted = check_calibration(crowd).fitted
+    lax = Calibration(fitted.raw, tuple(3 * score for score in fitted.scores))
+    check = check_calibration(crowd, in_use=lax)
+    assert (check.people, check.stranger_pairs, check.shows_to) == (30, 3480, 3 / 3480)
+    assert not check.holds
+    assert check.now.false_matches > check.if_proposed.false_matches
+    assert check_calibration(crowd, in_use=check.to_store()).real_fmr[0.01].value <= 0.01
+
+
+def test_one_false_match_in_a_small_data_set_breaks_the_promise():
+    first, second = np.triu_indices(60, 1)
+    pairs = Trials.of(np.r_[7, np.zeros(len(first) - 1)], first, second)
+    assert _broken(1e-6, Rate(1 / pairs.total, 0, 0.003), pairs)
+    assert not _broken(1e-3, Rate(1 / pairs.total, 0, 0.003), pairs)
+
+
+def test_a_small_data_set_shows_little_and_stores_nothing(few):
+    check = check_calibration(few)
+    assert check.real_fmr[1e-6].value is None
+    with pytest.raises(DatasetError, match="needs 10 people"):
+        check.to_store(force=True)
+
+
+def test_one_hand_under_two_names_is_not_stored_unless_forced(crowd):
+    check = check_calibration(replace(crowd, samples=(replace(crowd.samples[0], subject="twin"), *crowd.samples[1:])))
+    with pytest.raises(DatasetError, match="look like one hand"):
+        check.to_store()
+    assert check.to_store(force=True) == check.proposed

@@ -1,0 +1,179 @@
+import csv
+import json
+import re
+import shutil
+import stat
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import dorsa
+from dorsa.evaluation import evaluate, workbench
+from dorsa.evaluation.experiment import _without_ties
+from dorsa.methods import load_method
+from dorsa.scoring.calibration import Calibration
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def relabelled(dataset, changes):
+    return replace(dataset, samples=tuple(replace(s, **changes.get(n, {})) for n, s in enumerate(dataset.samples)))
+
+
+def test_every_file_is_written(evaluated):
+    folder, metrics = evaluated.report.parent, evaluated.methods["consensus"]
+    assert (evaluated.protocol, metrics.probes, metrics.enrolled_hands) == ("sessions", 24, 12)
+    assert metrics.rank[1].value == 1
+    assert evaluated.findings == evaluated.failures == ()
+    for name in ("det", "roc", "cmc", "scores-consensus", "error-against-discard"):
+        assert (folder / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+    assert {path.stem for path in (folder / "tables").iterdir()} == set(evaluated.tables)
+    record = json.loads((folder / "metrics.json").read_text())
+    assert {"version", "options", "seed"} <= set(record)
+    assert record["methods"]["consensus"]["eer"]["value"] == metrics.eer.value
+    assert record["methods"]["consensus"]["error_against_discard"]["discarded"][0] == 0
+    assert [row["role"] for row in rows_of(folder / "split.csv")[:4]] == ["reference", "unused", "probe", "probe"]
+
+
+def test_the_page_loads_nothing_and_biometric_data_is_private(evaluated):
+    page, cache = evaluated.report.read_text(), evaluated.report.with_name("cache")
+    assert "image/jpeg" in page
+    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
+    assert not any(stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (evaluated.report, cache, *cache.iterdir()))
+
+
+def test_the_score_file_holds_the_librarys_scores(evaluated, few):
+    row = rows_of(evaluated.report.with_name("scores-consensus.csv"))[0]
+    assert (row["probe_subject_id"], row["bio_ref_subject_id"]) == ("p0_left", "p0_left")
+    expected = dorsa.compare(few.root / row["probe_template_id"], few.samples[0].path).score
+    assert float(row["score"]) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "options", [{"protocol": "all-pairs"}, {"protocol": "open-set", "enroll": 2}, {"hands": "fused"}]
+)
+def test_a_score_file_gives_back_the_same_rates(few, tmp_path, monkeypatch, options):
+    monkeypatch.setattr("dorsa.evaluation.report.writing.draw", lambda plot: (b"", b""))  # drawing is slow
+    ours = evaluate(few, tmp_path, pictures=False, **options).methods["consensus"]
+    theirs = evaluate(scores={"theirs": tmp_path / "scores-consensus.csv"}).methods["theirs"]
+    for name in ("probes", "genuine_comparisons", "impostor_comparisons", "stranger_searches"):
+        assert getattr(ours, name) == getattr(theirs, name)
+    assert (ours.eer.value, ours.rank[1].value) == (theirs.eer.value, theirs.rank[1].value)
+    assert theirs.at_default is None
+    assert "image/jpeg" not in (tmp_path / "report.html").read_text()
+
+
+def test_a_second_run_resumes_and_redoes_only_what_changed(evaluated, few, tmp_path, monkeypatch):
+    shutil.copytree(evaluated.report.with_name("cache"), tmp_path / "cache")
+    read, real = [], workbench.read_image
+    monkeypatch.setattr(workbench, "read_image", lambda path: read.append(path) or real(path))
+    monkeypatch.setattr("dorsa.evaluation.report.writing.draw", lambda plot: (b"", b""))
+    Image.open(few.samples[1].path).rotate(3).save(tmp_path / "new.png")
+    assert evaluate(relabelled(few, {1: {"path": tmp_path / "new.png"}}), tmp_path).protocol == "sessions"
+    assert read == [tmp_path / "new.png"]
+    for path in (tmp_path / "cache").iterdir():
+        path.write_bytes(path.read_bytes()[:-3])
+    assert evaluate(few, tmp_path).methods == evaluated.methods
+
+
+def test_bad_files_are_reported_and_count_as_misses(few, tmp_path):
+    (tmp_path / "cut.png").write_bytes(b"\x89PNG")
+    Image.new("L", (640, 480)).save(tmp_path / "black.png")
+    names = {2: "cut.png", 6: "black.png", 8: "missing.png", 9: "gone.png"}  # two probes; a hand's first session
+    found = evaluate(relabelled(few, {n: {"path": tmp_path / name} for n, name in names.items()}), protocol="sessions")
+    assert sorted(failure.reason == "unreadable" for failure in found.failures) == [False, True, True, True]
+    assert found.methods["consensus"].failure_to_acquire.value == pytest.approx(2 / 24)
+    assert found.methods["consensus"].rank[1].value == pytest.approx(20 / 24)
+
+
+def test_label_errors_and_duplicates_are_pointed_out(few, tmp_path):
+    Image.open(few.samples[40].path).save(tmp_path / "copy.png")
+    changes = {2: {"hand": "right"}, 3: {"hand": "right"}, 6: {"hand": "left"}, 7: {"hand": "left"}}
+    changes |= {8: {"subject": "p2"}, 41: {"path": tmp_path / "copy.png"}, 26: {"subject": "x"}, 27: {"subject": "x"}}
+    findings = evaluate(relabelled(few, changes)).findings
+    assert {(finding.kind, finding.message) for finding in findings} == {
+        ("duplicate", "2 files of p5_left hold the same image"),
+        ("same_hand", "p3_left and x_left look like one hand"),
+        ("swapped_sides", "2 images labelled p0_left may show p0_right"),
+        ("swapped_sides", "2 images labelled p0_right may show p0_left"),
+        ("wrong_hand", "1 image labelled p2_left may show p1_left"),
+    }
+
+
+def test_users_names_stay_text(few, tmp_path):
+    subject, name = "=1+1,<img src=x>", r"../$\input{x}$&<b>"
+    (tmp_path / "s.csv").write_text("probe_template_id,probe_subject_id,bio_ref_subject_id,score\n1,a,a,2\n1,a,b,1\n")
+    evaluate(relabelled(few, {0: {"subject": subject}}), tmp_path / "out", scores={name: tmp_path / "s.csv"})
+    page = (tmp_path / "out/report.html").read_text()
+    assert "&lt;img src=x&gt;" in page
+    assert "<img src=x>" not in page and "<b>" not in page
+    assert r"\$\textbackslash{}input\{x\}\$\&" in (tmp_path / "out/tables/summary.tex").read_text()
+    assert rows_of(tmp_path / "out/split.csv")[0]["subject"] == "'" + subject
+    assert rows_of(tmp_path / "out/scores-consensus.csv")[0]["bio_ref_subject_id"] == f"'{subject}_left"
+    assert {path.name for path in tmp_path.iterdir()} == {"out", "s.csv"}
+
+
+def test_no_rate_is_promised_with_changed_options(few):
+    for name, changed in (
+        ("multisource", {"options": {"multisource:sources": "harris"}}),
+        ("consensus", {"quality_gate": False}),
+    ):
+        found = evaluate(few, method=name, hands="left", **changed)
+        assert found.methods[name].at_default is None
+        assert "decisions" not in found.tables
+        assert "No false-match rate is promised" in found.notes[0]
+
+
+def test_calibration_makes_no_ties():
+    calibration, raw = Calibration((10, 20, 25), (0, 1, 2)), np.arange(40, dtype=np.float32)[None]
+    scores = _without_ties(calibration, raw)
+    assert (np.diff(scores) > 0).all()
+    assert scores.clip(0) == pytest.approx(calibration(raw))
+
+
+def test_an_untrained_method_gets_repeated_splits(few):
+    found = evaluate(few, method=["pca", "consensus"], repeats=3)
+    assert found.protocol == "splits"
+    assert [(row[0], row[1].value > 0.3) for row in found.tables["splits"].rows] == [("pca", True), ("consensus", True)]
+
+
+def test_a_model_is_refused_on_the_people_it_was_trained_on(crowd, few):
+    model = load_method("pca").train([*crowd.samples, *crowd.samples])
+    with pytest.raises(dorsa.DatasetError, match="trained on 6 of these people"):
+        evaluate(few, method=model)
+
+
+def test_strangers_alone_are_still_evaluated(few, tmp_path):
+    found = evaluate(replace(few, samples=few.samples[::4]), tmp_path)
+    metrics = found.methods["consensus"]
+    assert (found.protocol, metrics.eer.value, metrics.impostor_comparisons) == ("all-pairs", None, 132)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"method": "sift"}, "no method"),
+        ({"options": {"colour": 1}}, "no option is called 'colour'"),
+        ({"method": "lda", "protocol": "sessions"}, "must be trained"),
+        ({"paper": "huang2015", "enroll": 2}, "leave out enroll"),
+        ({"protocol": "best"}, "must be one of"),
+        ({"repeats": 10**6}, "between"),
+        ({"hands": "fused", "protocol": "all-pairs"}, "fusing"),
+    ],
+)
+def test_a_bad_request_is_refused_before_anything_is_written(few, tmp_path, options, cause):
+    with pytest.raises(dorsa.DorsaError, match=cause):
+        evaluate(few, tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("row", "cause"), [("1,a,b,high", "line 3: the score"), ("1,b,a,1", "two subjects")])
+def test_a_bad_score_file_names_its_line(tmp_path, row, cause):
+    (tmp_path / "s.csv").write_text(f"probe_template_id,probe_subject_id,bio_ref_subject_id,score\n1,a,a,nan\n{row}\n")
+    with pytest.raises(dorsa.DatasetError, match=cause):
+        evaluate(scores={"theirs": tmp_path / "s.csv"})
