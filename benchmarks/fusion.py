@@ -45,6 +45,11 @@ def exactly_calibrated(scores, probes, references):
     return -np.log10((len(rising) - np.searchsorted(rising, scores) + 1) / (len(rising) + 1))
 
 
+def hands_shown(templates):
+    scores = dorsa.score_matrix(templates, templates)
+    return hands_among(len(templates), lambda rows, columns: scores[np.ix_(rows, columns)])
+
+
 def fused(scores, probes, references, case):
     """The genuine and the impostor scores of every person against every subject."""
     samples, left, right = case
@@ -55,8 +60,7 @@ def fused(scores, probes, references, case):
         shown = np.flatnonzero(
             (probes.subjects == person) & (probes.shots < np.where(probes.sides == LEFT, left, right))
         )
-        templates = [probes.templates[n] for n in shown]
-        hands = hands_among(dorsa.score_matrix(templates, templates))
+        hands = hands_shown([probes.templates[n] for n in shown])
         result = fuse(scores[np.ix_(shown, enrolled)], numbers, references.sides[enrolled], hands)
         genuine.extend(result[names == person])
         impostor.extend(result[names != person])

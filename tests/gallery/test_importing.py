@@ -81,7 +81,7 @@ def test_a_bad_file_or_id_is_skipped_by_name_and_the_rest_goes_on(empty, labelle
     assert all(result.sample.path.name in str(result.error) for result in results if result.error)
 
 
-def test_an_import_searches_once_a_hand_and_not_once_an_image(empty, labelled, monkeypatch):
+def test_an_import_costs_one_search_a_hand_and_one_comparison_an_image(empty, labelled, monkeypatch):
     empty.import_samples(labelled("ana", "left", (1, 0), (1, 1), (1, 2)))
     method, shapes = type(empty.method), []
     raw_scores = method.raw_scores
@@ -91,5 +91,5 @@ def test_an_import_searches_once_a_hand_and_not_once_an_image(empty, labelled, m
         return raw_scores(self, probes, references)
 
     monkeypatch.setattr(method, "raw_scores", counting)
-    empty.import_samples(labelled("bo", "left", (2, 0), (2, 1)))
-    assert sorted(shapes) == [(1, 3), (2, 2)]
+    empty.import_samples(labelled("bo", "left", (2, 0), (2, 1), (2, 2)))
+    assert sorted(shapes) == [(1, 3), (2, 1)]

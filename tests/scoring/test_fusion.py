@@ -18,6 +18,10 @@ def strangers(rng, *shape):
     return -np.log10(rng.uniform(size=shape))
 
 
+def looked_up(matrix):
+    return lambda rows, columns: matrix[np.ix_(rows, columns)]
+
+
 def test_the_example_runs():
     assert doctest.testmod(fusion) == (0, 3)
 
@@ -87,9 +91,9 @@ def test_a_subjects_score_depends_on_its_own_samples_alone_in_any_order(seed):
 @given(seeds, st.integers(1, 30))
 def test_groups_are_the_connected_components(seed, count):
     links = np.random.default_rng(seed).uniform(size=(count, count)) < 0.7 / count
-    ours, theirs = linked_groups(links), connected_components(links, directed=False)[1]
+    ours, theirs = linked_groups(count, looked_up(links | links.T)), connected_components(links, directed=False)[1]
     assert np.array_equal(ours[:, None] == ours, theirs[:, None] == theirs)
 
 
 def test_probes_that_are_even_faintly_alike_count_as_one_hand():
-    assert hands_among(np.array([[30, 1, 3.5], [1, 30, 0], [2.5, 0, 30]])).tolist() == [0, 1, 0]
+    assert hands_among(3, looked_up(np.array([[30, 1, 3.5], [1, 30, 0], [3.5, 0, 30]]))).tolist() == [0, 1, 0]

@@ -10,7 +10,7 @@ import logging
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from enum import IntEnum
 from typing import Any, TextIO, TypeVar
@@ -49,9 +49,15 @@ def _steers(character: str) -> bool:
     )
 
 
-def _write(line: object, stream: TextIO) -> None:
+def _write(line: object, stream: TextIO | None) -> None:
+    if stream is None:  # the process was started with it closed
+        return
     encoding = stream.encoding or "utf-8"
     print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def _is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
 
 
 def show(line: object = "") -> None:
@@ -60,8 +66,9 @@ def show(line: object = "") -> None:
 
 
 def note(line: object) -> None:
-    """One line that is no result, on stderr."""
-    _write(line, sys.stderr)
+    """One line that is no result, on stderr. A log that is full must not change the answer."""
+    with suppress(OSError):
+        _write(line, sys.stderr)
 
 
 def show_json(result: Any = None, /, **more: Any) -> None:
@@ -123,7 +130,7 @@ def _message(error: BaseException) -> str:
 @contextmanager
 def progress_bar(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
     """A bar on stderr, if that is a terminal. It gives a function to call with the steps done (by default 1)."""
-    if not sys.stderr.isatty():
+    if not _is_terminal(sys.stderr):
         yield lambda steps=1: None
         return
     from rich import progress as bars
@@ -133,7 +140,7 @@ def progress_bar(description: str, total: int | None = None) -> Iterator[Callabl
     columns = (text, bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn())
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     # Results for the same terminal are printed above the bar; results for a pipe must stay in the pipe.
-    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=_is_terminal(sys.stdout)) as bar:
         task = bar.add_task(printable(description), total=total)
         yield lambda steps=1: bar.advance(task, steps)
 

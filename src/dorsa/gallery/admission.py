@@ -68,14 +68,17 @@ def judge(
 
 def _hands(offers: Sequence[Offer], hand: Side | None, held: Sequence[Record], scorer: Scorer) -> np.ndarray:
     """A label for the hand that each sample shows, the held ones first."""
-    features = [record.features for record in held] + [offer.features for offer in offers]
+    scores = scorer.among([record.features for record in held] + [offer.features for offer in offers])
     sides = np.array([record.hand or "" for record in held] + [""] * len(offers))
-    unsure = np.flatnonzero(sides == "")
-    links = (sides[:, None] == sides) & (sides != "")
+    stated = sides != ""
     # One person's hands can be alike, so it takes more to contradict a label than to confirm it.
-    needed = verification_threshold() + CLEAR_MARGIN * ((sides != "") & (sides != hand) & (hand is not None))
-    links[unsure] = scorer.pairs([features[n] for n in unsure], features) >= needed
-    return linked_groups(links)
+    needed = verification_threshold() + CLEAR_MARGIN * (stated & (sides != hand) & (hand is not None))
+
+    def links(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        matched = scores(rows, columns) >= np.maximum.outer(needed[rows], needed[columns])
+        return np.where(stated[rows, None] & stated[columns], sides[rows, None] == sides[columns], matched)
+
+    return linked_groups(len(sides), links)
 
 
 def _to_search(members: list[Offer], claim: Claim, *, known: bool) -> list[Offer]:

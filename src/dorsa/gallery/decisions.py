@@ -9,7 +9,7 @@ from dorsa.gallery.references import References
 from dorsa.gallery.results import Candidate, Identification
 from dorsa.methods import Method, Ranks
 from dorsa.scoring.calibration import Calibration
-from dorsa.scoring.fusion import UNKNOWN, fuse, hands_among
+from dorsa.scoring.fusion import UNKNOWN, Pairs, fuse, hands_among
 
 CLEAR_MARGIN = 3.0
 """In score, so a factor of 1,000 in the rate."""
@@ -28,9 +28,13 @@ class Scorer:
             return np.zeros((len(probes), len(references)))
         return self.calibration(self.method.raw_scores(probes, references))
 
+    def among(self, samples: Sequence[bytes]) -> Pairs:
+        """The scores of samples against each other, by their positions, computed when they are asked for."""
+        return lambda rows, columns: self.pairs([samples[n] for n in rows], [samples[n] for n in columns])
+
     def subjects(self, probes: Sequence[bytes], references: References) -> np.ndarray:
         """``(subjects,)``: one person's probes, fused."""
-        hands = hands_among(self.pairs(probes, probes)) if len(probes) > 1 else None
+        hands = hands_among(len(probes), self.among(probes))
         return fuse(self.pairs(probes, references.features), references.subjects, references.sides, hands)
 
     def search(self, probes: Sequence[bytes], references: References, threshold: float, top: int) -> Identification:

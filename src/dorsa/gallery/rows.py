@@ -91,6 +91,7 @@ _SUBJECTS_WITH_SAMPLES = (
     .order_by(subjects.c.number, samples.c.id)
 )
 _ONE_SUBJECT = _SUBJECTS_WITH_SAMPLES.where(subjects.c.lookup == sql.bindparam("lookup"))
+_UPDATE_SAMPLE = samples.update().where(samples.c.id == sql.bindparam("sample"))
 _SETTINGS = sql.select(gallery.c.settings)
 _LAST_CHANGE = sql.select(sql.func.coalesce(sql.func.max(changes.c.id), 0))
 
@@ -98,6 +99,7 @@ _LAST_CHANGE = sql.select(sql.func.coalesce(sql.func.max(changes.c.id), 0))
 class Rows:
     def __init__(self, connection: sql.Connection, sealer: Sealer) -> None:
         self._connection, self._sealer = connection, sealer
+        self._changed: set[int] = set()
 
     def settings(self) -> Settings:
         try:
@@ -179,7 +181,7 @@ class Rows:
 
     def _update_sample(self, subject: Subject, sample: int, record: Record, **columns: bytes | None) -> None:
         sealed = self._sealer.seal(record.to_bytes(), _place("record", subject.number, sample))
-        self._connection.execute(samples.update().where(samples.c.id == sample).values(record=sealed, **columns))
+        self._connection.execute(_UPDATE_SAMPLE, {"sample": sample, "record": sealed, **columns})
         self._note_change(subject)
 
     def _insert(self, table: sql.Table, **columns: object) -> int:
@@ -188,8 +190,10 @@ class Rows:
         return key[0]
 
     def _note_change(self, subject: Subject) -> None:
-        self._connection.execute(changes.delete().where(changes.c.subject == subject.number))
-        self._insert(changes, subject=subject.number)
+        if subject.number not in self._changed:
+            self._changed.add(subject.number)
+            self._connection.execute(changes.delete().where(changes.c.subject == subject.number))
+            self._insert(changes, subject=subject.number)
 
     def _name(self, row: sql.Row) -> str | None:
         try:

@@ -4,7 +4,13 @@ Samples of one hand are not independent evidence, so among them the best score c
 comparisons made. Evidence is added only between a left and a right hand.
 """
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
+
+Pairs: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Gives ``(rows, columns)`` values for two arrays of positions, either of which may be empty."""
 
 LEFT, RIGHT, UNKNOWN = range(3)
 """The side of a sample."""
@@ -56,20 +62,25 @@ def add_evidence(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return total - np.log10(1 + np.log(10) * total)
 
 
-def hands_among(scores: np.ndarray) -> np.ndarray:
-    """Label probes by the hand that they show, from their ``(probes, probes)`` scores against each other."""
-    return linked_groups(scores >= _MAY_BE_ONE_HAND)
+def hands_among(count: int, scores: Pairs) -> np.ndarray:
+    """Label so many probes by the hand that they show, from their scores against each other."""
+    return linked_groups(count, lambda rows, columns: scores(rows, columns) >= _MAY_BE_ONE_HAND)
 
 
-def linked_groups(links: np.ndarray) -> np.ndarray:
-    """For ``(n, n)`` links, followed both ways and through others, the first member of each item's group."""
-    links = links | links.T
-    groups = np.arange(len(links))
-    while True:
-        joined = np.minimum(groups, np.where(links, groups, len(links)).min(axis=1, initial=len(links)))
-        if np.array_equal(joined, groups):
-            return groups
-        groups = joined[joined]
+def linked_groups(count: int, links: Pairs) -> np.ndarray:
+    """For each item, the first of those that it is linked with, directly or through others.
+
+    No pair is asked for twice, nor once its items are known to belong together: samples that all match the
+    first cost one comparison each.
+    """
+    groups = np.full(count, -1)
+    for first in range(count):
+        reached = np.array([first] if groups[first] < 0 else [], int)
+        while len(reached):
+            groups[reached] = first
+            rest = np.flatnonzero(groups < 0)
+            reached = rest[links(rest, reached).any(axis=1)]
+    return groups
 
 
 def _best_of(scores: np.ndarray, subjects: np.ndarray, count: int) -> np.ndarray:
