@@ -9,7 +9,6 @@ import numpy as np
 from scipy.special import pdtrc
 
 from dorsa.datasets import Dataset, read_dataset
-from dorsa.datasets.dataset import in_natural_order
 from dorsa.errors import DatasetError
 from dorsa.evaluation.audit import Finding, audit
 from dorsa.evaluation.comparisons import FAILED
@@ -113,7 +112,7 @@ def check_calibration(
     bench = Workbench(_within_limit(data), progress=progress)
     genuine, strangers = _same_side_pairs(bench, loaded)
     if not strangers.total:
-        fault = "".join(f" ({failure.file}: {failure.message})" for failure in [*bench.failures.values()][:1])
+        fault = "".join(f" ({failure.file}: {failure.message})" for failure in bench.failures[:1])
         raise DatasetError(f"calibration needs two people's usable hands of the same side{fault}")
     in_use, fitted = in_use or calibration_of(loaded), _fitted(strangers)
     proposed = stricter_of(fitted, in_use) if fitted and in_use else fitted
@@ -138,7 +137,7 @@ def check_calibration(
         now=at_default(in_use) if in_use else None,
         if_proposed=at_default(proposed) if proposed else None,
         findings=audit(bench),
-        failures=tuple(failure for _, failure in sorted(bench.failures.items())),
+        failures=bench.failures,
     )
 
 
@@ -166,10 +165,9 @@ def _broken(fmr: float, real: Rate, pairs: Trials) -> bool:
 
 def _within_limit(dataset: Dataset) -> Labels:
     """As many hands as may be, since people and not images make the tail."""
-    samples = in_natural_order(dataset.samples)
-    places = places_in_runs(Labels.of(replace(dataset, samples=samples)).hand)
-    kept = np.sort(np.argsort(places, kind="stable")[:MAX_IMAGES])
-    return Labels.of(replace(dataset, samples=tuple(samples[n] for n in kept)))
+    labels = Labels.of(dataset)
+    kept = np.argsort(places_in_runs(labels.hand), kind="stable")[:MAX_IMAGES]
+    return Labels.of(replace(dataset, samples=tuple(labels.dataset.samples[n] for n in kept)))
 
 
 def _same_side_pairs(bench: Workbench, method: Method) -> tuple[np.ndarray, Trials]:

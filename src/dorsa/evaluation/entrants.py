@@ -1,13 +1,13 @@
 """The methods of a run: their names, their options, and whether they may be tested on this data."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from dorsa.datasets import Dataset
 from dorsa.errors import DatasetError, MethodError
 from dorsa.evaluation.report.content import file_stem
-from dorsa.methods import METHOD_NAMES, Method, MethodSource, Trained, UncalibratedError, load_method, settings_of
+from dorsa.methods import METHOD_NAMES, Method, MethodSource, UncalibratedError, load_method, settings_of
 from dorsa.scoring.calibration import Calibration
 
 
@@ -38,7 +38,7 @@ def load_entrants(sources: Sequence[MethodSource], options: Mapping[str, object]
     return methods
 
 
-def distinct_name(name: str, taken: Mapping[str, object]) -> str:
+def distinct_name(name: str, taken: Collection[str]) -> str:
     """The name, numbered if need be, so that its files overwrite no other's on any file system."""
     stems = {file_stem(other).casefold() for other in taken}
     candidates = (name if number == 1 else f"{name[:50]}-{number}" for number in range(1, len(taken) + 2))
@@ -55,6 +55,6 @@ def calibration_of(method: Method) -> Calibration | None:
 
 def require_unseen(name: str, method: Method, dataset: Dataset) -> None:
     """A model looks better than it is on the people it was trained on."""
-    if isinstance(method, Trained) and (seen := method.trained_on(dataset.samples)):
+    if hasattr(method, "trained_on") and (seen := method.trained_on(dataset.samples)):
         listed = ", ".join(seen[:3]) + (", …" if len(seen) > 3 else "")
         raise DatasetError(f"{name} was trained on {len(seen):,} of these people ({listed}): test it on others")

@@ -1,11 +1,12 @@
 """A data set's labels as arrays of numbers, to index scores by."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dorsa.datasets import Dataset
+from dorsa.datasets.dataset import in_natural_order
 from dorsa.scoring.fusion import LEFT, RIGHT, UNKNOWN
 
 SIDE_NUMBERS = {"left": LEFT, "right": RIGHT, None: UNKNOWN}
@@ -37,6 +38,7 @@ class Labels:
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Labels":
+        dataset = replace(dataset, samples=in_natural_order(dataset.samples))
         keys = [(sample.subject, sample.hand) for sample in dataset.samples]
         hands = list(dict.fromkeys(keys))
         sided = any(side for _, side in hands)

@@ -5,7 +5,7 @@ import os
 import tempfile
 import zlib
 from collections.abc import Callable
-from importlib.metadata import version
+from functools import cache
 from pathlib import Path
 
 _WARNING = "# These files are biometric data. Delete this folder when the evaluation is done.\n*\n"
@@ -31,7 +31,6 @@ class Cache:
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder
-        self._release = version("dorsa").encode()
         if folder:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             folder.chmod(0o700)
@@ -42,13 +41,23 @@ class Cache:
         """What is stored under the key; if that is missing or damaged, what ``compute`` gives."""
         if self.folder is None:
             return compute()
-        path = self.folder / digest(self._release, key).hex()[:32]
+        path = self.folder / digest(_code_digest(), key).hex()[:32]
         stored = path.read_bytes() if path.exists() else b""
         if stored[:4] == _checksum(stored[4:]):
             return stored[4:]
         content = compute()
         write_privately(path, _checksum(content) + content)
         return content
+
+
+@cache
+def _code_digest() -> bytes:
+    """Of the code and weights that make templates and scores, so that no upgrade or edit meets stale ones."""
+    package = Path(__file__).parents[1]
+    files = [
+        path for part in ("capture", "evaluation", "features", "methods") for path in (package / part).rglob("*.*")
+    ]
+    return digest(*(path.read_bytes() for path in sorted(files) if "__pycache__" not in path.parts))
 
 
 def _checksum(content: bytes) -> bytes:

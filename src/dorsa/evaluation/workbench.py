@@ -115,8 +115,12 @@ class Workbench:
     ) -> None:
         self.labels, self.options, self.cache = labels, options or CaptureOptions(), cache or Cache()
         self.progress = progress
-        self.failures: dict[int, Failure] = {}
+        self._failures: dict[int, Failure] = {}
         self._described: dict[str, dict[int, Described | None]] = {}
+
+    @property
+    def failures(self) -> tuple[Failure, ...]:
+        return tuple(failure for _, failure in sorted(self._failures.items()))
 
     def apart(self, options: CaptureOptions | None = None) -> "Workbench":
         """For a side experiment, whose templates and failures are not this one's."""
@@ -138,7 +142,7 @@ class Workbench:
                     "unreadable",
                     str(error).removeprefix(f"cannot read {self.labels.dataset.samples[sample].path}: "),
                 )
-            self.failures[sample] = Failure(self.labels.names[sample], *failure)
+            self._failures[sample] = Failure(self.labels.names[sample], *failure)
             return None
 
         listed = list(samples)

@@ -82,14 +82,14 @@ def _robustness(bench: Workbench, method: Any, pairs: Split) -> Table:
     enrolled = [place for place, features in enumerate(references) if features]
 
     def row(label: str, move: Callable[[np.ndarray, Capture], np.ndarray]) -> tuple[Cell, ...]:
-        def counted(probe: int) -> np.ndarray:
+        def counts(probe: int) -> np.ndarray:
             frame = read_image(bench.labels.dataset.samples[probe].path)
             moved = cv2.warpAffine(frame, move(frame, capture_hand(frame, bench.options)), frame.shape[::-1])
             features = method.extract(capture_hand(moved, bench.options))
             return method.source_scores([features], [references[place] for place in enrolled])[0]
 
         scores = empty_scores(len(pairs.probes), len(references), len(method.sources))
-        for probe, found in zip(scores, bench.apart().each(counted, pairs.probes, label.lower()), strict=True):
+        for probe, found in zip(scores, bench.apart().each(counts, pairs.probes, label.lower()), strict=True):
             probe[enrolled] = FAILED if found is None else found
         own = scores[np.arange(len(scores)), bench.labels.hand[pairs.probes]]
         ranked = rank_one(MatchCounts.of(bench.labels, pairs, method.sources, scores).fused())
