@@ -23,7 +23,7 @@ from dorsa.methods.multisource.packing import unpack
 from dorsa.methods.relief import skin_relief
 
 PAPER = Options(
-    radius=176, finest_scale=1.2, window=1, hessian=HessianOptions(count=1000), maps=MapOptions(window=1, count=627)
+    radius=160, finest_scale=1.2, window=1, hessian=HessianOptions(count=1000), maps=MapOptions(window=1, count=627)
 )
 """The hand about as large as in the paper's frames, which gives its counts, and SIFT's own descriptor window."""
 

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -32,9 +32,9 @@ def train(
       dorsa train images --method pca --set variance=0.9 -o model.npz
       dorsa compare a.png b.png --method model.npz
     """
-    from dorsa.cli.evaluate import _by_name as by_name
+    from dorsa.cli.evaluate import by_name
     from dorsa.datasets import Sample, read_dataset
-    from dorsa.methods import Learns, load_method
+    from dorsa.methods import Learns, Trained, load_method
 
     learner = load_method(method, **by_name(settings, "--set", "variance=0.9"))
     if not isinstance(learner, Learns):
@@ -58,7 +58,7 @@ def train(
             advance()
 
         model = learner.train(data.samples, report)
-    model.save(out)
+    cast(Trained, model).save(out)
 
     measured_to = model.calibration.measured_to
     if json:

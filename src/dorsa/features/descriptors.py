@@ -17,6 +17,9 @@ from dorsa.machine import kernel
 _SIDE = 16
 """Gradients along each side of the grid."""
 
+_STRIDE, _GRADIENTS = _SIDE + 2, _SIDE * (_SIDE + 2) - 2
+"""A patch is the grid with a margin of one, and gives so many gradients."""
+
 _CELLS, _BINS = 4, 8
 """The descriptor is 4×4 cells of 8 directions."""
 
@@ -31,7 +34,10 @@ _CLIP = 0.2
 
 _OFFSETS = np.arange(_SIDE) - (_SIDE - 1) / 2
 _TAPER = np.exp(-0.5 * (_OFFSETS * _ORIENTATION_STEP / _ORIENTATION_WINDOW) ** 2)
-_ORIENTATION_WEIGHTS = np.outer(_TAPER, _TAPER).ravel().astype(np.float32)
+_ORIENTATION_WEIGHTS = np.outer(_TAPER, np.pad(_TAPER, (0, 2))).ravel().astype(np.float32)
+
+_VOTERS = np.random.default_rng(0).permutation(np.flatnonzero(_ORIENTATION_WEIGHTS > np.exp(-4.5))).astype(np.uint32)
+"""The gradients within three windows, shuffled: neighbours vote for the same bin, and would wait for each other."""
 
 _IN_CELLS = _OFFSETS * _DESCRIPTOR_STEP / 3
 _CELL_WEIGHTS = (
@@ -39,6 +45,12 @@ _CELL_WEIGHTS = (
     * np.exp(-0.5 * (_IN_CELLS / (_CELLS / 2)) ** 2)
 ).astype(np.float32)
 """``(cells, side)``: what each row or column of the grid gives to each of the cells, under the Gaussian window."""
+
+_PATCH_GRID = (np.mgrid[:_STRIDE, :_STRIDE][::-1].reshape(2, -1) - (_SIDE + 1) / 2).astype(np.float32)
+"""``(2, points)``: a patch, as x and y in steps from its centre."""
+
+_BEND = np.array([0.2447, 0.0663], np.float32) / np.float32(2 * np.pi)
+"""How the arctangent bends away from a straight line between 0 and 1."""
 
 
 def orient_keypoints(image: np.ndarray | ScaleSpace, keypoints: Keypoints) -> Keypoints:
@@ -114,35 +126,35 @@ def _for_each(
 
 @kernel
 def _sample(image: np.ndarray, frame: np.ndarray, step: float, patch: np.ndarray) -> None:
-    """Fill ``(side + 2)²`` values bilinearly, ``step`` scales apart around a frame of (x, y, scale, angle)."""
+    """Fill a patch bilinearly, ``step`` scales apart around a frame of (x, y, scale, angle)."""
     height, width = image.shape
     cos, sin = np.float32(step * frame[2] * np.cos(frame[3])), np.float32(step * frame[2] * np.sin(frame[3]))
     centre_x, centre_y, pixels = np.float32(frame[0]), np.float32(frame[1]), image.ravel()
     right, down = np.uint32(width > 1), np.uint32(width if height > 1 else 0)
-    for index in range((_SIDE + 2) ** 2):
+    corners, shares = np.empty(len(patch), np.uint32), np.empty((2, len(patch)), np.float32)
+    for index in range(len(patch)):
         u, v = _PATCH_GRID[0, index], _PATCH_GRID[1, index]
         x = min(max(centre_x + cos * u - sin * v, np.float32(0)), np.float32(width - 1))
         y = min(max(centre_y + sin * u + cos * v, np.float32(0)), np.float32(height - 1))
         column, row = min(np.int32(x), np.int32(max(width - 2, 0))), min(np.int32(y), np.int32(max(height - 2, 0)))
-        x, y, corner = x - np.float32(column), y - np.float32(row), np.uint32(row * width + column)
+        corners[index] = np.uint32(row * np.int32(width) + column)
+        shares[0, index], shares[1, index] = x - np.float32(column), y - np.float32(row)
+    for index in range(len(patch)):  # apart, since the loop above runs on vectors and this one cannot
+        x, y, corner = shares[0, index], shares[1, index], corners[index]
         top = pixels[corner] + x * (pixels[corner + right] - pixels[corner])
         bottom = pixels[corner + down] + x * (pixels[corner + down + right] - pixels[corner + down])
         patch[index] = top + y * (bottom - top)
 
 
-_PATCH_GRID = (np.mgrid[: _SIDE + 2, : _SIDE + 2][::-1].reshape(2, -1) - (_SIDE + 1) / 2).astype(np.float32)
-
-
 @kernel
 def _polar_gradients(patch: np.ndarray, lengths: np.ndarray, turns: np.ndarray) -> None:
-    """The ``side²`` gradients inside a patch, with directions from 0 to 1 turn, to within 0.1°."""
-    for row in range(_SIDE):
-        for column in range(_SIDE):
-            above = row * (_SIDE + 2) + column + 1
-            lengths[row * _SIDE + column] = patch[above + _SIDE + 3] - patch[above + _SIDE + 1]
-            turns[row * _SIDE + column] = patch[above + 2 * (_SIDE + 2)] - patch[above]
+    """The gradients of a patch's inner rows, with directions from 0 to 1 turn, to within 0.1°.
+
+    A row of the result is as wide as one of the patch, which keeps this one loop; its last two values mean nothing.
+    """
     for index in range(len(lengths)):
-        x, y = lengths[index], turns[index]
+        x = patch[index + _STRIDE + 2] - patch[index + _STRIDE]
+        y = patch[index + 2 * _STRIDE + 1] - patch[index + 1]
         tangent = min(abs(x), abs(y)) / max(abs(x), abs(y), np.float32(1e-20))
         turn = tangent * (np.float32(0.125) + (np.float32(1) - tangent) * (_BEND[0] + _BEND[1] * tangent))
         turn = np.float32(0.25) - turn if abs(y) > abs(x) else turn
@@ -150,21 +162,16 @@ def _polar_gradients(patch: np.ndarray, lengths: np.ndarray, turns: np.ndarray) 
         lengths[index], turns[index] = np.sqrt(x * x + y * y), np.float32(1) - turn if y < 0 else turn
 
 
-_BEND = np.array([0.2447, 0.0663], np.float32) / np.float32(2 * np.pi)
-"""How the arctangent bends away from a straight line between 0 and 1."""
-
-
 @kernel
 def _orient(octave: np.ndarray, frames: np.ndarray, levels: np.ndarray, which: np.ndarray, out: np.ndarray) -> None:
-    patch = np.empty((_SIDE + 2) ** 2, np.float32)
-    lengths, turns = np.empty(_SIDE**2, np.float32), np.empty(_SIDE**2, np.float32)
+    patch = np.empty(_STRIDE**2, np.float32)
+    lengths, turns = np.empty(_GRADIENTS, np.float32), np.empty(_GRADIENTS, np.float32)
     votes, smooth = np.empty(_ORIENTATION_BINS + 2, np.float32), np.empty(_ORIENTATION_BINS, np.float32)
     for keypoint in which:
         _sample(octave[levels[keypoint]], frames[keypoint], _ORIENTATION_STEP, patch)
         _polar_gradients(patch, lengths, turns)
         votes[:] = 0
-        for step in range(_SIDE**2):
-            index = step * 37 % _SIDE**2  # neighbours vote for the same bin, and would wait for each other
+        for index in _VOTERS:
             place, vote = turns[index] * np.float32(_ORIENTATION_BINS), lengths[index] * _ORIENTATION_WEIGHTS[index]
             lower = min(np.uint32(place), np.uint32(_ORIENTATION_BINS))
             share = vote * (place - np.float32(lower))
@@ -183,35 +190,40 @@ def _orient(octave: np.ndarray, frames: np.ndarray, levels: np.ndarray, which: n
 
 @kernel
 def _describe(octave: np.ndarray, frames: np.ndarray, levels: np.ndarray, which: np.ndarray, out: np.ndarray) -> None:
-    patch = np.empty((_SIDE + 2) ** 2, np.float32)
-    lengths, turns = np.empty(_SIDE**2, np.float32), np.empty(_SIDE**2, np.float32)
-    shares, values = np.empty(_SIDE**2 * _BINS, np.float32), np.empty(_CELLS**2 * _BINS, np.float32)
-    rows = np.empty(_SIDE * _BINS, np.float32)
+    patch = np.empty(_STRIDE**2, np.float32)
+    lengths, turns = np.empty(_GRADIENTS, np.float32), np.empty(_GRADIENTS, np.float32)
+    shares, values = np.empty((_SIDE, _SIDE * _BINS), np.float32), np.empty((_CELLS, _CELLS * _BINS), np.float32)
+    columns, rows = np.empty((_CELLS, _SIDE * _BINS), np.float32), np.empty((_SIDE, _CELLS * _BINS), np.float32)
     for keypoint in which:
         _sample(octave[levels[keypoint]], frames[keypoint], _DESCRIPTOR_STEP, patch)
         _polar_gradients(patch, lengths, turns)
         shares[:] = 0
-        for index in range(_SIDE**2):
-            place = turns[index] * np.float32(_BINS)
-            lower = np.uint32(place)
-            share = lengths[index] * (place - np.float32(lower))
-            shares[index * _BINS + (lower & (_BINS - 1))] = lengths[index] - share
-            shares[index * _BINS + ((lower + 1) & (_BINS - 1))] = share
-        values[:] = 0
-        for cell_row in range(_CELLS):
-            rows[:] = 0
-            for row in range(_SIDE):
-                weight = _CELL_WEIGHTS[cell_row, row]
-                if weight > 0:
-                    for index in range(len(rows)):
-                        rows[index] += weight * shares[row * _SIDE * _BINS + index]
+        for row in range(_SIDE):
+            for column in range(_SIDE):
+                length, place = lengths[row * _STRIDE + column], turns[row * _STRIDE + column] * np.float32(_BINS)
+                lower = np.uint32(place)
+                share = length * (place - np.float32(lower))
+                shares[column, row * _BINS + (lower & (_BINS - 1))] = length - share
+                shares[column, row * _BINS + ((lower + 1) & (_BINS - 1))] = share
+        _pool(shares, columns)
+        for row in range(_SIDE):
             for cell in range(_CELLS):
                 for direction in range(_BINS):
-                    total = np.float32(0)
-                    for column in range(_SIDE):
-                        total += _CELL_WEIGHTS[cell, column] * rows[column * _BINS + direction]
-                    values[(cell_row * _CELLS + cell) * _BINS + direction] = total
-        _quantise(values, out[keypoint])
+                    rows[row, cell * _BINS + direction] = columns[cell, row * _BINS + direction]
+        _pool(rows, values)
+        _quantise(values.ravel(), out[keypoint])
+
+
+@kernel
+def _pool(lines: np.ndarray, cells: np.ndarray) -> None:
+    """Sum the grid's ``(side, n)`` rows or columns into ``(cells, n)``."""
+    cells[:] = 0
+    for cell in range(_CELLS):
+        for line in range(_SIDE):
+            weight = _CELL_WEIGHTS[cell, line]
+            if weight > 0:
+                for index in range(lines.shape[1]):
+                    cells[cell, index] += weight * lines[line, index]
 
 
 @kernel

@@ -46,10 +46,13 @@ def harris_laplace(
 
     def in_octave(octave: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
         responses = np.empty((STEPS, *octave.shape[1:]), np.float32)
+        products, moments = np.zeros((2, 3, *octave.shape[1:]), np.float32)
         for below, response in enumerate(responses):
-            moments = blurred(_gradient_products(octave[below], sigmas[below]), sigmas[below + 1])
-            _cornerness(moments, k, response)
-        found = _laplace_peaks(octave, sigmas, responses, threshold**4)
+            _gradient_products(octave[below], sigmas[below], products)
+            for product, moment in zip(products, moments, strict=True):
+                blurred(product, sigmas[below + 1], out=moment)
+            _cornerness(moments, float(k), response)
+        found = _laplace_peaks(octave, sigmas, responses, float(threshold) ** 4)
         found[:, 3] **= 0.25
         return found
 
@@ -87,7 +90,7 @@ def hessian_laplace(
     """
 
     def in_octave(octave: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-        found = _laplace_peaks(octave, sigmas, _blobness(octave[1 : STEPS + 1], sigmas[1:]), threshold**2)
+        found = _laplace_peaks(octave, sigmas, _blobness(octave[1 : STEPS + 1], sigmas[1:]), float(threshold) ** 2)
         found[:, 3] **= 0.5
         return found
 
@@ -124,8 +127,7 @@ def difference_of_gaussians(
     require_between("edge_ratio", edge_ratio, 1, 1e6)
 
     def in_octave(octave: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-        differences = np.diff(octave, axis=0)
-        return _difference_peaks(np.abs(differences, out=differences), float(threshold), float(edge_ratio))
+        return _difference_peaks(octave, float(threshold), float(edge_ratio))
 
     return _detect(image, threshold, mask, in_octave)
 
@@ -156,26 +158,24 @@ def _detect(
 
 
 @kernel
-def _gradient_products(image: np.ndarray, sigma: float) -> np.ndarray:
-    """``(height, width, 3)``: Ix², IxIy and Iy², scale-normalised; 0 on the border."""
-    height, width = image.shape
-    products, gain = np.zeros((height, width, 3), np.float32), np.float32(sigma / 2)
+def _gradient_products(image: np.ndarray, sigma: float, out: np.ndarray) -> None:
+    """Ix², IxIy and Iy², scale-normalised, into ``(3, height, width)`` but for its border."""
+    (height, width), gain = image.shape, np.float32(sigma / 2)
     for y in range(height - 2):
         for x in range(width - 2):
             along_x = gain * (image[y + 1, x + 2] - image[y + 1, x])
             along_y = gain * (image[y + 2, x + 1] - image[y, x + 1])
-            products[y + 1, x + 1, 0] = along_x * along_x
-            products[y + 1, x + 1, 1] = along_x * along_y
-            products[y + 1, x + 1, 2] = along_y * along_y
-    return products
+            out[0, y + 1, x + 1] = along_x * along_x
+            out[1, y + 1, x + 1] = along_x * along_y
+            out[2, y + 1, x + 1] = along_y * along_y
 
 
 @kernel
 def _cornerness(moments: np.ndarray, k: float, out: np.ndarray) -> None:
-    """Eq. 5 from ``(height, width, 3)`` moments into ``(height, width)``."""
+    """Eq. 5 from ``(3, height, width)`` moments into ``(height, width)``."""
     for y in range(out.shape[0]):
         for x in range(out.shape[1]):
-            xx, xy, yy = moments[y, x, 0], moments[y, x, 1], moments[y, x, 2]
+            xx, xy, yy = moments[0, y, x], moments[1, y, x], moments[2, y, x]
             out[y, x] = xx * yy - xy * xy - np.float32(k) * (xx + yy) ** 2
 
 
@@ -212,17 +212,19 @@ def _peaks(plane: np.ndarray, threshold: float) -> np.ndarray:
     """
     height, width = plane.shape
     peaks, count = np.empty((plane.size // 4 + 1, 2), np.int32), 0
-    is_peak = np.zeros(width, np.bool_)
+    is_peak = np.zeros(width // 8 * 8 + 8, np.uint8)
+    eights = is_peak.view(np.uint64)  # peaks are rare, so eight flags are tested at once
     for y in range(2, height - 2):
         above, row, below = plane[y - 1], plane[y], plane[y + 1]
         for x in range(width - 4):  # free of branches, so it runs on vectors
             earlier = max(above[x + 1], above[x + 2], above[x + 3], row[x + 1], np.float32(threshold))
             later = max(row[x + 3], below[x + 1], below[x + 2], below[x + 3])
-            is_peak[x] = (row[x + 2] > earlier) & (row[x + 2] >= later)
-        for x in range(width - 4):
-            if is_peak[x]:
-                peaks[count, 0], peaks[count, 1] = y, x + 2
-                count += 1
+            is_peak[x] = np.uint8((row[x + 2] > earlier) & (row[x + 2] >= later))
+        for eight in range(len(eights)):
+            if eights[eight]:
+                for x in range(8 * eight, 8 * eight + 8):
+                    peaks[count, 0], peaks[count, 1] = y, x + 2
+                    count += is_peak[x]
     return peaks[:count]
 
 
@@ -260,21 +262,26 @@ def _laplace_peaks(octave: np.ndarray, sigmas: np.ndarray, responses: np.ndarray
 
 
 @kernel
-def _difference_peaks(magnitudes: np.ndarray, threshold: float, edge_ratio: float) -> np.ndarray:
-    """The peaks over space and scale of ``(levels, height, width)``. A difference lies between its two levels."""
-    found, count = np.empty((magnitudes.size // 4 + 1, 4)), 0
-    for level in range(1, len(magnitudes) - 1):
-        plane = magnitudes[level]
+def _difference_peaks(octave: np.ndarray, threshold: float, edge_ratio: float) -> np.ndarray:
+    """The peaks over space and scale of the differences' magnitude. A difference lies between its two levels."""
+    found, count = np.empty((octave.size // 4 + 1, 4)), 0
+    plane = np.empty_like(octave[0])
+    for level in range(1, len(octave) - 2):
+        finest, fine, coarse, coarsest = octave[level - 1], octave[level], octave[level + 1], octave[level + 2]
+        for y in range(plane.shape[0]):
+            for x in range(plane.shape[1]):
+                plane[y, x] = abs(coarse[y, x] - fine[y, x])
         peaks = _peaks(plane, threshold)
         for peak in range(len(peaks)):
             y, x = peaks[peak, 0], peaks[peak, 1]
             highest = np.float32(0)
             for row in range(y - 1, y + 2):
                 for column in range(x - 1, x + 2):
-                    highest = max(highest, magnitudes[level - 1, row, column], magnitudes[level + 1, row, column])
+                    below, above = fine[row, column] - finest[row, column], coarsest[row, column] - coarse[row, column]
+                    highest = max(highest, abs(below), abs(above))
             xx, xy, yy = _second_derivatives(plane, y - 1, x - 1)
             if plane[y, x] > highest and edge_ratio * (xx + yy) ** 2 < (edge_ratio + 1) ** 2 * (xx * yy - xy * xy):
-                offset = _vertex(magnitudes[level - 1, y, x], plane[y, x], magnitudes[level + 1, y, x])
+                offset = _vertex(abs(fine[y, x] - finest[y, x]), plane[y, x], abs(coarsest[y, x] - coarse[y, x]))
                 _record(found[count], plane, y, x, level + 0.5 + offset)
                 count += 1
     return found[:count]

@@ -65,8 +65,10 @@ def _as_descriptors(descriptors: np.ndarray) -> np.ndarray:
 def _scan(context: Any, tile: Any, rows: Any, energies: Any, out: Any) -> tuple[Any, Callable[..., None]]:
     """For each lane of a tile, write the least ``|r|² − 2 p·r``, the second least and the row of the least.
 
-    ``tile`` is ``(64, lanes)`` pairs of ``int16``, ``rows`` ``(multiple of 6, 128)`` ``int16``, ``energies`` their ``int32`` squared lengths, and ``out``
-    ``(3, lanes)`` ``int32``. numba would widen the products to 64 bits, so this is written as LLVM's portable vectors,
+    ``tile`` is ``(64, lanes)`` pairs of ``int16``, ``rows`` ``(multiple of 6, 128)`` ``int16``, ``energies``
+    their ``int32`` squared lengths, and ``out`` ``(3, lanes)`` ``int32``.
+
+    numba would widen the products to 64 bits, so this is written as LLVM's portable vectors,
     which become one multiply-and-add of 16-bit pairs wherever the processor has it.
     """
 

@@ -70,9 +70,10 @@ def thin_by_clustering(keypoints: Keypoints, count: int, *, seed: int = 0) -> Ke
     if not np.isfinite(points).all():
         raise FeatureError("keypoints must have finite positions")
     centres = np.random.default_rng(seed).choice(points, count, replace=False)
+    by_x = np.argsort(points[:, 0])
     for _ in range(_ROUNDS):
         centres = centres[np.argsort(centres[:, 0])]
-        clusters = _nearest(points, centres, np.searchsorted(centres[:, 0], points[:, 0]))
+        clusters = _nearest(points, centres, by_x)
         sizes = np.bincount(clusters, minlength=count)
         for axis in range(2):
             np.divide(np.bincount(clusters, points[:, axis], count), sizes, out=centres[:, axis], where=sizes > 0)
@@ -80,15 +81,17 @@ def thin_by_clustering(keypoints: Keypoints, count: int, *, seed: int = 0) -> Ke
 
 
 @kernel
-def _nearest(points: np.ndarray, centres: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Each point's nearest centre. Centres rise in x, and ``starts`` is each point's place among them."""
-    nearest = np.zeros(len(points), np.int64)
-    for point in range(len(points)):
-        least = 1e300
-        for centre, step in ((starts[point], 1), (starts[point] - 1, -1)):
-            while 0 <= centre < len(centres) and (centres[centre, 0] - points[point, 0]) ** 2 < least:
-                distance = (centres[centre, 0] - points[point, 0]) ** 2 + (centres[centre, 1] - points[point, 1]) ** 2
-                if distance < least:
-                    least, nearest[point] = distance, centre
+def _nearest(points: np.ndarray, centres: np.ndarray, by_x: np.ndarray) -> np.ndarray:
+    """Each point's nearest centre. Centres rise in x, and ``by_x`` orders the points so."""
+    nearest, start = np.zeros(len(points), np.int64), 0
+    for point in by_x:
+        x, y, least, best = points[point, 0], points[point, 1], 1e300, 0
+        while start < len(centres) and centres[start, 0] < x:
+            start += 1
+        for centre, step in ((start, 1), (start - 1, -1)):
+            while 0 <= centre < len(centres) and (centres[centre, 0] - x) ** 2 < least:
+                distance = (centres[centre, 0] - x) ** 2 + (centres[centre, 1] - y) ** 2
+                best, least = centre if distance < least else best, min(distance, least)
                 centre += step
+        nearest[point] = best
     return nearest

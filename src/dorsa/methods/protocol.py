@@ -141,15 +141,15 @@ class Learns(Protocol):
         by default, one for the share in the options.
         """
 
-    def train(self, samples: Sequence[LabelledImage], done: Callable[..., None] | None = None) -> "Trained":
-        """Fit to some of the people and calibrate on the rest.
+    def train(self, samples: Sequence[LabelledImage], done: Callable[..., None] | None = None) -> Method:
+        """Fit to some of the people and calibrate on the rest. The result is also ``Trained``.
 
         ``done(sample, error)`` hears of each image: ``error`` is ``None``, or why it was left out.
         """
 
 
 @runtime_checkable
-class Trained(Method, Protocol):
+class Trained(Protocol):
     """A method that has seen some people, on whom it would look better than it is."""
 
     def trained_on(self, samples: Iterable[LabelledImage]) -> list[str]:

@@ -20,7 +20,7 @@ MAP_LEVEL = 0.3
 _LEAST_SLOPE = 1.0
 """In heights to a hand radius. Where the relief is flatter, the maps fade out."""
 
-_FADE = (0.03, 0.10)
+_FADE = (0.05, 0.13)
 """Hand radii inside the skin's edge, between which a pixel's weight rises from 0 to 1."""
 
 _DARK = 10
@@ -32,12 +32,12 @@ _VEIN_DEPTH = 0.75
 
 @dataclass(frozen=True)
 class ReliefOptions:
-    """Lengths are in hand radii. The papers work on the frame as it is, in a dark box; 0 switches a step off."""
+    """Lengths are in hand radii. The papers work on the frame as it is, in a dark box; 0 takes the whole hand as one."""
 
-    shading: Annotated[float, Between(0, 2)] = 0.06
+    shading: Annotated[float, Between(0, 2)] = 0.05
     """σ of the local brightness that is divided out: a vein's width. Shading follows the outline, not the person."""
 
-    contrast: Annotated[float, Between(0, 2)] = 0.12
+    contrast: Annotated[float, Between(0, 2)] = 0.08
     """σ of the local contrast that is divided out, so that faint veins give keypoints as strong ones do."""
 
     contrast_floor: Annotated[float, Between(1e-4, 1)] = 0.006
@@ -92,23 +92,24 @@ def skin_relief(capture: Capture, radius: float, options: ReliefOptions) -> Reli
     inset = cv2.distanceTransform(np.pad(cover > 0.5, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1] / radius
     weight = np.clip((inset - _FADE[0]) / (_FADE[1] - _FADE[0]), 0, 1)
 
-    def mean(values: np.ndarray, sigma: float) -> np.ndarray:
-        if sigma == 0:
-            return (values * weight).sum() / (weight.sum() + 1e-6)
-        return blurred(values * weight, sigma * radius) / (blurred(weight, sigma * radius) + 1e-6)
-
-    brightness = mean(pixels, options.shading)
-    expected = brightness - _edge_bias(brightness, weight, options.shading * radius)
+    brightness, support = _local_mean(pixels, weight, options.shading * radius)
+    expected = brightness - _edge_bias(brightness, support, options.shading * radius)
     depths = (expected - pixels) / (brightness + _DARK) * weight
-    heights = -depths / np.sqrt(mean(depths**2, options.contrast) + options.contrast_floor**2)
-    return Relief(heights, depths, weight, inset, radius, zoom)
+    energy, _ = _local_mean(depths**2, weight, options.contrast * radius)
+    return Relief(-depths / np.sqrt(energy + options.contrast_floor**2), depths, weight, inset, radius, zoom)
 
 
-def _edge_bias(brightness: np.ndarray, weight: np.ndarray, sigma: float) -> np.ndarray | float:
+def _local_mean(values: np.ndarray, weight: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted mean under a Gaussian window, or at σ = 0 over the whole hand, and the weight behind it."""
+    total, support = (blurred(plane, sigma) if sigma else plane.sum() for plane in (values * weight, weight))
+    return total / (support + 1e-6), support + 1e-6
+
+
+def _edge_bias(brightness: np.ndarray, support: np.ndarray, sigma: float) -> np.ndarray | float:
     """What turns a local mean into a local plane, without which a hand that dims towards its edge has a dark rim.
 
     Near the edge, a mean is that of a spot further in. Under a Gaussian window the way to that spot is
-    ``σ² ∇ log(blurred weight)``, and the mean's slope falls short of the image's by one plus that way's divergence.
+    ``σ² ∇ log(support)``, and the mean's slope falls short of the image's by one plus that way's divergence.
     """
     if sigma == 0:
         return 0
@@ -116,7 +117,6 @@ def _edge_bias(brightness: np.ndarray, weight: np.ndarray, sigma: float) -> np.n
     def slopes(plane: np.ndarray, axis: int) -> np.ndarray:
         return cv2.Sobel(plane, -1, 1 - axis, axis, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
 
-    cover = np.log(blurred(weight, sigma) + 1e-6)
-    ways = [sigma**2 * slopes(cover, axis) for axis in (0, 1)]
+    ways = [sigma**2 * slopes(np.log(support), axis) for axis in (0, 1)]
     shortfall = np.maximum(1 + slopes(ways[0], 0) + slopes(ways[1], 1), 0.2)
     return (ways[0] * slopes(brightness, 0) + ways[1] * slopes(brightness, 1)) / shortfall

@@ -33,7 +33,7 @@ class HessianOptions:
 
 @dataclass(frozen=True)
 class MapOptions:
-    sigma: Annotated[float, Between(0.3, 16)] = 2.4
+    sigma: Annotated[float, Between(0.3, 16)] = 2.2
     """The blur of eq. 9."""
 
     finest_scale: Scale = 1.6
@@ -42,7 +42,7 @@ class MapOptions:
     threshold: Threshold = 0.003
     """The least difference of Gaussians."""
 
-    window: Window = 1.4
+    window: Window = 1.2
     """The descriptor's width, in multiples of SIFT's."""
 
     count: Count = 200
@@ -66,7 +66,7 @@ class Options:
     threshold: Threshold = 0.01
     """Their least response, on a relief whose heights are about 1."""
 
-    window: Window = 2.0
+    window: Window = 1.9
     """The width of their descriptors, in multiples of SIFT's."""
 
     relief: ReliefOptions = field(default_factory=ReliefOptions)
