@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from dorsa.capture.flicker import without_flicker
 from dorsa.errors import TemplateError
 
 _HEADER = struct.Struct("<4sBHHddddBd")
@@ -38,11 +39,15 @@ class Capture:
     doubt: float = 1.0
     """The true radius may be this many times larger or smaller. Above 1 where the frame hides the hand's width."""
 
+    def steady_pixels(self) -> np.ndarray:
+        """The pixels as they would be in light that does not flicker."""
+        return without_flicker(self.pixels, self.skin, self.radius)
+
     def at_radius(self, radius: float) -> tuple[np.ndarray, np.ndarray]:
-        """The ``float32`` pixels and the ``bool`` skin, resized by ``radius / self.radius``."""
+        """The steady pixels as ``float32`` and the ``bool`` skin, resized by ``radius / self.radius``."""
         zoom = radius / self.radius
         how = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
-        pixels = cv2.resize(self.pixels.astype(np.float32), None, fx=zoom, fy=zoom, interpolation=how)
+        pixels = cv2.resize(self.steady_pixels().astype(np.float32), None, fx=zoom, fy=zoom, interpolation=how)
         skin = cv2.resize(self.skin.view(np.uint8) * np.uint8(255), None, fx=zoom, fy=zoom)
         return pixels, skin > 127
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from dorsa.capture.network import SIDE, input_size, predict
+from dorsa.capture.segmenting import SIDE, segment
 from dorsa.errors import CaptureError, Reason
 
 _LEAST_SEEN_RADIUS = 0.17 * SIDE
@@ -65,7 +65,7 @@ def whole_frame(frame: np.ndarray) -> Hand:
 
 def _look(view: np.ndarray, corner: complex) -> Hand:
     height, width = view.shape
-    limb, skin, back, octaves = predict(_shrunk(view, input_size(height, width)))
+    limb, skin, back, _ = segment(view)
     zoom = min(1.5 * SIDE / math.sqrt(view.size), 8 * SIDE / max(view.shape))
     size = max(round(width * zoom), 1), max(round(height * zoom), 1)  # square pixels again, and finer
     limb, skin, back = (cv2.resize(plane, size) for plane in (limb, skin, _only_back(back)))
@@ -76,13 +76,6 @@ def _look(view: np.ndarray, corner: complex) -> Hand:
     cv2.circle(within_reach, (int(centre.real), int(centre.imag)), int(_REACH * radius * doubt), 1, -1)
     skin = np.where(silhouette & within_reach, skin, np.minimum(skin, -1))
     return Hand(corner + (centre + 0.5 + 0.5j) / zoom, radius / zoom, doubt, skin, corner, complex(width, height))
-
-
-def _shrunk(view: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """An area average. Halving is by far OpenCV's quickest."""
-    while view.shape[1] >= 2 * size[0] and view.shape[0] >= 2 * size[1]:
-        view = cv2.resize(view, (view.shape[1] // 2, view.shape[0] // 2))
-    return cv2.resize(view, size, interpolation=cv2.INTER_AREA)
 
 
 def _only_back(odds: np.ndarray) -> np.ndarray:

@@ -1,7 +1,4 @@
-"""A small U-Net that tells limb, bare skin and the back of the hand from everything else.
-
-It is trained on generated scenes alone, by ``scripts/train_finder.py``, and runs on one kernel.
-"""
+"""Small U-Nets, run on one kernel with no framework. The scripts that train them lie in ``scripts/``."""
 
 from collections.abc import Callable
 from functools import cache
@@ -13,63 +10,39 @@ import numpy as np
 
 from dorsa.machine import kernel
 
-SIDE = 112
-"""The network sees a frame shrunk to about the area of this square."""
 
-USUAL_RADIUS = 0.3
-"""As a share of that side."""
-
-WEIGHTS = Path(__file__).with_name("finder.npz")
-
-_GRAIN = 16
-"""The input's sides must divide by this: it is folded once and pooled three times."""
-
-
-def network_input(frame: np.ndarray) -> np.ndarray:
-    """``(4, height / 2, width / 2)``: a shrunk ``uint8`` frame as log brightness, each 2 × 2 square in 4 channels."""
-    counts = cv2.calcHist([frame], [0], None, [256], [0, 256]).cumsum()
-    bright = max(int(np.searchsorted(counts, 0.99 * counts[-1])), 8)
-    levels = 1 + np.log(np.arange(256, dtype=np.float32) / bright + 0.08)
-    squares = levels[frame].reshape(len(frame) // 2, 2, -1, 2)
-    return squares.transpose(1, 3, 0, 2).reshape(4, len(frame) // 2, -1)
-
-
-def input_size(height: int, width: int) -> tuple[int, int]:
-    """The (width, height) at which the network sees a frame."""
-    aspect = np.clip(width / height, 1 / 8, 8) ** 0.5
-    return _GRAIN * round(SIDE * aspect / _GRAIN), _GRAIN * round(SIDE / aspect / _GRAIN)
+def folded(plane: np.ndarray) -> np.ndarray:
+    """``(4, height / 2, width / 2)``: each 2 × 2 square as 4 channels, so that no layer runs at full size."""
+    return np.stack([plane[::2, ::2], plane[::2, 1::2], plane[1::2, ::2], plane[1::2, 1::2]])
 
 
 def u_net(
-    planes: Any, layer: Callable[[str, Any], Any], pooled: Callable[[Any], Any], doubled: Callable[[Any], Any]
+    planes: Any, depth: int, layer: Callable[..., Any], pooled: Callable[..., Any], doubled: Callable[..., Any]
 ) -> Any:
-    """The network's shape, over whatever arrays and operations it is given: ours here, PyTorch's in training."""
+    """The networks' shape, over whatever arrays and operations it is given: ours here, PyTorch's in training."""
+    levels = range(1, depth + 1)
     skips = [layer("in", planes)]
-    for level in "123":
+    for level in levels:
         skips.append(layer(f"mix{level}", layer(f"down{level}", pooled(skips[-1]))))
     planes = layer("deep", skips.pop())
-    for level in "321":
+    for level in reversed(levels):
         planes = layer(f"merge{level}", doubled(layer(f"up{level}", planes)) + skips.pop())
     return layer("out", planes)
 
 
-def predict(frame: np.ndarray) -> np.ndarray:
-    """``(4, height / 2, width / 2)`` for a frame of ``input_size``.
-
-    The planes are the log odds of limb, of bare skin and of the back of a hand, and on that back,
-    the octaves by which the hand's radius exceeds the usual one.
-    """
-    weights = _weights()
+def run_network(file: Path, planes: np.ndarray) -> np.ndarray:
+    """Four ``float32`` planes from four. Their sides must divide by 2 for each level of the network."""
+    weights = _weights(file)
 
     def layer(name: str, planes: np.ndarray) -> np.ndarray:
         return convolve(planes, weights[name], weights[f"{name}.bias"], -1e9 if name == "out" else 0.0)
 
-    return u_net(network_input(frame), layer, _pooled, _doubled)
+    return u_net(planes, sum(f"down{level}" in weights for level in range(9)), layer, _pooled, _doubled)
 
 
 @cache
-def _weights() -> dict[str, np.ndarray]:
-    with np.load(WEIGHTS) as stored:
+def _weights(file: Path) -> dict[str, np.ndarray]:
+    with np.load(file) as stored:
         return {name: stored[name].astype(np.float32) for name in stored}
 
 

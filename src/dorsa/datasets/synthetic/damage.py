@@ -16,9 +16,9 @@ Damage = Callable[[np.ndarray, float, Generator], np.ndarray]
 
 
 def hair(frame: np.ndarray, radius: float, rng: Generator) -> np.ndarray:
-    count = int(rng.uniform(20, 110) * frame.size / radius**2)
+    count = int(rng.uniform(20, 130) * frame.size / radius**2)
     ink = strands(frame.shape, count, radius * rng.uniform(0.1, 0.35), radius / 190, 0.15, rng, rng.uniform(0.2, 0.8))
-    return frame * (1 - rng.uniform(0.15, 0.55) * blurred(ink, radius / 250))
+    return frame * (1 - rng.uniform(0.15, 0.6) * blurred(ink, radius / rng.uniform(150, 350)))
 
 
 def pen_marks(frame: np.ndarray, radius: float, rng: Generator) -> np.ndarray:

@@ -5,6 +5,9 @@ A cell therefore counts by its agreement in the direction in which it agrees *le
 along its own length, while a fork, a bend or the tissue's grain pins both directions down.
 """
 
+import math
+
+import cv2
 import numpy as np
 
 from dorsa.machine import kernel
@@ -15,8 +18,45 @@ _SIZE = _CELLS * _CELL
 _ROUNDING = 0.02
 """Share of a cell's gradient energy that is added in every direction, so that a clean line has a cross direction."""
 
-_FLOOR = 40.0
-"""Squared gradient that is added for each pixel, so that flat skin agrees on nothing. A vein's is about 3,000."""
+_FLOOR = 160.0
+"""Squared gradient that is added for each pixel, so that flat skin agrees on nothing. A sharp map's mean is 4,400."""
+
+_SHARP = 4050.0
+"""The mean squared gradient below which two maps are blurred. They then hold fewer independent details and agree
+more often by chance, so their score is discounted."""
+
+_ORDINARY = 2.8
+"""The raw score that one pair of strangers in ten thousand reaches by chance."""
+
+_CEILING = 3.9, 0.7, 0.08
+"""The ceiling is this raw score, about the default threshold, at this correlation, and grows e-fold in this step.
+
+Two captures of one hand correlate at 0.9 as a rule, and nearly always above 0.75. Strangers who share a patch of
+skin, a smudge on the lens or a sensor's pattern stay under 0.7.
+"""
+
+
+def raw_score(one: np.ndarray, other: np.ndarray, head_start: float) -> float:
+    """The score of two aligned maps: their cells' evidence, unless their main veins contradict it.
+
+    Cells only add, so a patch that two strangers share could outweigh veins that plainly differ. Evidence beyond
+    the ordinary is therefore held under a ceiling that those veins set; the further it overshoots, the surer it
+    is that something other than the hand is shared, and the less is left of it.
+    """
+    evidence, sharpness = cell_evidence(one, other)
+    score = (float(evidence.sum()) + head_start) * min(sharpness / _SHARP, 1) ** 2
+    if score <= _ORDINARY:
+        return score
+    height, correlation, step = _CEILING
+    ceiling = height * math.exp((main_vein_correlation(one, other) - correlation) / step)
+    return min(score, max(ceiling, _ORDINARY**2 / score))
+
+
+def main_vein_correlation(one: np.ndarray, other: np.ndarray) -> float:
+    """Over the whole overlap, once the fine detail is blurred away."""
+    overlap = one * other != 0
+    first, second = (cv2.GaussianBlur(plane, (11, 11), 2)[overlap] for plane in (one, other))
+    return float((first * second).sum()) / math.sqrt(np.square(first).sum() * np.square(second).sum() + 1)
 
 
 @kernel
@@ -57,14 +97,17 @@ def cell_sums(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def cell_evidence(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """``(16, 16)``: each cell's least directional correlation, squared, times the share of it that is skin."""
+def cell_evidence(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each cell's least directional correlation, squared, times the share of it that is skin, as ``(16, 16)``;
+    and the mean squared gradient of the two maps.
+    """
     sums = cell_sums(one, other)
-    evidence = np.zeros((_CELLS, _CELLS))
+    evidence, pixels, energy = np.zeros((_CELLS, _CELLS)), 1.0, 0.0
     for row in range(_CELLS):
         for column in range(_CELLS):
             count, cross_xx, cross_yy, cross_xy, xx, yy, xy = sums[:, row, column]
             if count:
+                pixels, energy = pixels + count, energy + xx + yy
                 padding = _ROUNDING * (xx + yy) + _FLOOR * count
                 xx, yy = xx + padding, yy + padding
                 determinant = xx * yy - xy * xy
@@ -72,4 +115,4 @@ def cell_evidence(one: np.ndarray, other: np.ndarray) -> np.ndarray:
                 product = (cross_xx * cross_yy - cross_xy * cross_xy) / determinant
                 least = mean - np.sqrt(max(mean * mean - product, 0))  # the smaller generalised eigenvalue
                 evidence[row, column] = max(least, 0) ** 2 * count / _CELL**2
-    return evidence
+    return evidence, energy / pixels

@@ -9,20 +9,22 @@ from dorsa.machine import kernel
 
 _CELLS = 16
 
+_ROUNDS = 5, 2
+"""At half size, and at full size."""
+
+_STIFFNESS = 1.6, 1.0
+"""At each size, the σ in cells over which neighbours move together."""
+
 _DAMPING = 100.0
 """Gradient energy added to each cell, so that blank skin stays where its neighbours put it."""
 
 
 @kernel
-def align(
-    fixed: np.ndarray, moving: np.ndarray, pose: np.ndarray, rounds: tuple[int, int], stiffness: tuple[float, float]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def align(fixed: np.ndarray, moving: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Bend ``moving`` onto ``fixed``. Both are square ``uint8`` maps, 0 off the skin and centred on 128.
 
     Args:
         pose: ``(2, 3)``, from the fixed map's (x, y, 1) to the moving map's (x, y).
-        rounds: At half size, and at full size.
-        stiffness: For each size, the σ in cells over which neighbours move together.
 
     Returns:
         The fixed and the bent map as ``float32``, centred on 0 and exactly 0 off the skin, and the shifts:
@@ -35,9 +37,9 @@ def align(
         wanted, squares = _centred(target), _squares(source)
         bent = np.zeros(wanted.shape, np.float32)
         top, bottom = _rows_with_skin(target)
-        for _ in range(rounds[level]):
+        for _ in range(_ROUNDS[level]):
             _bend(squares, pose, shifts, zoom, top, bottom, bent)
-            _solve(_equations(wanted, bent, top, bottom), zoom, stiffness[level], shifts)
+            _solve(_equations(wanted, bent, top, bottom), zoom, _STIFFNESS[level], shifts)
     _bend(squares, pose, shifts, zoom, top, bottom, bent)
     return wanted, bent, shifts
 

@@ -12,12 +12,13 @@ import numpy as np
 from dorsa.capture import Capture
 from dorsa.errors import CaptureError, Reason
 from dorsa.machine import in_parallel
-from dorsa.methods.consensus.agreement import cell_evidence
+from dorsa.methods.consensus.agreement import cell_evidence, raw_score
 from dorsa.methods.consensus.alignment import align
 from dorsa.methods.consensus.codes import PROJECTION, binary_codes, patches
 from dorsa.methods.consensus.keypoints import KeypointOptions, Keypoints, vein_keypoints
 from dorsa.methods.consensus.pose import vote_matrix
 from dorsa.methods.consensus.record import CELL, check_record, pack_record, records, unpack_map
+from dorsa.methods.consensus.relief import CLEANER
 from dorsa.methods.consensus.veins import MapOptions, VeinMap, vein_map
 from dorsa.methods.options import Between, fingerprint, shipped_calibration
 from dorsa.scoring.calibration import Calibration
@@ -27,7 +28,7 @@ _LEAST_KEYPOINTS = 16
 _BLOCK = 16, 64
 """Probes and references in one piece of work: their records then stay in a core's own cache."""
 
-_SHOWN_EVIDENCE = 0.12
+_SHOWN_EVIDENCE = 0.08
 """Evidence from which a cell is drawn as a match."""
 
 
@@ -39,7 +40,7 @@ class Options:
     gate: Annotated[float, Between(0, 1000)] = 11.0
     """The vote from which two vein maps are aligned and compared. About 3% of strangers' pairs reach it."""
 
-    vote_weight: Annotated[float, Between(0, 10)] = 0.04
+    vote_weight: Annotated[float, Between(0, 10)] = 0.03
     """What the vote adds to the raw score, beside the maps' agreement."""
 
 
@@ -52,7 +53,7 @@ class Consensus:
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or Options()
         self._projection = np.load(PROJECTION).astype(np.float32)
-        self.model = fingerprint(self.options, self._projection.tobytes())
+        self.model = fingerprint(self.options, PROJECTION.read_bytes(), CLEANER.read_bytes())
 
     @cached_property
     def calibration(self) -> Calibration:
@@ -88,10 +89,10 @@ class Consensus:
         votes, poses = vote_matrix(pair[:1], pair[1:], self.options.gate)
         if votes[0, 0] < self.options.gate:
             return np.empty((0, 2)), np.empty((0, 2))
-        evidence, shifts = _registered(*map(_map_of, pair), poses[0, 0])
+        fixed, bent, shifts = align(_map_of(pair[0]), _map_of(pair[1]), poses[0, 0])
         points = described[0][1].points
         columns, rows = (points // CELL).astype(int).T
-        agreed = evidence[rows, columns] > _SHOWN_EVIDENCE
+        agreed = cell_evidence(fixed, bent)[0][rows, columns] > _SHOWN_EVIDENCE
         mates = (points + shifts[:, rows, columns].T) @ poses[0, 0, :, :2].T + poses[0, 0, :, 2]
         return described[0][0].in_capture(points[agreed]), described[1][0].in_capture(mates[agreed])
 
@@ -106,7 +107,8 @@ class Consensus:
             maps, pose = [_map_of(probes[row]), _map_of(references[column])], poses[row, column]
             if pose[0, 0] * pose[1, 1] - pose[0, 1] * pose[1, 0] < 1:  # count cells on the smaller of the two
                 maps, pose = maps[::-1], cv2.invertAffineTransform(pose)
-            scores[row, column] += _registered(maps[0], maps[1], pose)[0].sum()
+            fixed, bent, _ = align(maps[0], maps[1], pose)
+            scores[row, column] = raw_score(fixed, bent, scores[row, column])
         return scores
 
 
@@ -122,9 +124,3 @@ def describe(capture: Capture, options: Options) -> tuple[VeinMap, Keypoints, np
 
 def _map_of(record: np.void) -> np.ndarray:
     return unpack_map(record["occupied"], record["cells"])
-
-
-def _registered(fixed: np.ndarray, moving: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The evidence and the shift of each cell of the fixed map."""
-    wanted, bent, shifts = align(fixed, moving, pose, (4, 2), (1.6, 1.0))
-    return cell_evidence(wanted, bent), shifts

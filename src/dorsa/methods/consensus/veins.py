@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from dorsa.capture import Capture
-from dorsa.machine import kernel
 from dorsa.methods.consensus.record import CANVAS, CELL, CELLS, MOST_CELLS
+from dorsa.methods.consensus.relief import clean_relief, contrast_of, plain_relief
 from dorsa.methods.options import Between
 
 RADIUS = 40
@@ -19,19 +19,16 @@ RADIUS = 40
 class MapOptions:
     """Lengths are in pixels of the canvas."""
 
-    hair: Annotated[float, Between(0.001, 10)] = 0.02
-    """Depth, in log brightness, from which a line narrower than a vein is filled in."""
+    cleaner: bool = True
+    """Off: a plain band-pass filter, which keeps hair, marks, dust and noise."""
 
-    blur: Annotated[float, Between(0.5, 4)] = 1.0
-    """σ before the Laplacian. Finer tells look-alike hands apart; coarser survives noise."""
-
-    shading: Annotated[float, Between(1, 16)] = 3.0
+    shading: Annotated[float, Between(1, 16)] = 2.4
     """σ of the mean that is taken out: the curve of the hand, which all hands share."""
 
     contrast: Annotated[float, Between(1, 16)] = 5.0
     """σ over which contrast is evened out, so that faint veins count as much as bold ones."""
 
-    margin: Annotated[float, Between(0, 8)] = 2.0
+    margin: Annotated[float, Between(0, 8)] = 4.5
     """Distance kept from the edge of the skin, so that the outline has no say."""
 
 
@@ -51,45 +48,36 @@ class VeinMap:
 
 def vein_map(capture: Capture, options: MapOptions) -> VeinMap:
     zoom = RADIUS / capture.radius
-    ys, xs = (np.flatnonzero(capture.skin.any(axis=axis)) for axis in (1, 0))
-    corner = np.rint(np.array([xs[0] + xs[-1], ys[0] + ys[-1]]) * zoom / 2 - CANVAS / 2)
-    pixels = _on_canvas(capture.pixels, 2 * zoom, 2 * corner, 2 * CANVAS, cv2.BORDER_REPLICATE)
-    skin = _on_canvas(capture.skin.view(np.uint8), zoom, corner, CANVAS, cv2.BORDER_CONSTANT)
-    inside = cv2.distanceTransform(skin, cv2.DIST_L2, 3)
-    weight = np.clip((inside - options.margin) / 2 + 0.5, 0, 1)
-    relief = -cv2.Laplacian(_blurred(_log_without_hair(pixels, skin, options.hair), options.blur), -1)
-    values = _evened(relief, weight, options)
-    kept = _storable(weight > 0.5)
-    return VeinMap(values * kept, kept, corner, zoom)
+    pixels, skin, trimmed = _shrunk(capture, zoom)
+    weight = _trust(pixels[::2, ::2], skin, options.margin)
+    contrast = contrast_of(pixels, cv2.mean(pixels[::2, ::2], skin)[0])
+    values = _evened(clean_relief(contrast) if options.cleaner else plain_relief(contrast), weight, options)
+
+    top, left = (CANVAS - np.array(skin.shape)) // 2
+    canvas = np.zeros((2, CANVAS, CANVAS), np.float32)
+    canvas[:, top : top + skin.shape[0], left : left + skin.shape[1]] = values, weight
+    kept = _storable(canvas[1] > 0.5)
+    return VeinMap(canvas[0] * kept, kept, trimmed - (left, top), zoom)
 
 
-def _on_canvas(plane: np.ndarray, zoom: float, corner: np.ndarray, size: int, border: int) -> np.ndarray:
-    """The ``size`` square of the zoomed plane that begins at ``corner``."""
-    plane = cv2.resize(plane, None, fx=zoom, fy=zoom)
-    left, top = corner.astype(int)
-    plane = plane[max(top, 0) : top + size, max(left, 0) : left + size]
-    above, before = max(-top, 0), max(-left, 0)
-    return cv2.copyMakeBorder(
-        plane, above, size - above - plane.shape[0], before, size - before - plane.shape[1], border
+def _shrunk(capture: Capture, zoom: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pixels at twice the zoom and the skin at the zoom, trimmed to fit the canvas, and the (x, y) trimmed off."""
+    pixels = cv2.resize(capture.steady_pixels(), None, fx=2 * zoom, fy=2 * zoom)
+    skin = cv2.resize(capture.skin.view(np.uint8), None, fx=zoom, fy=zoom)
+    height, width = (min(side // 4 * 2, CANVAS) for side in pixels.shape)
+    top, left = (pixels.shape[0] // 2 - height) // 2, (pixels.shape[1] // 2 - width) // 2
+    pixels = pixels[2 * top : 2 * (top + height), 2 * left : 2 * (left + width)]
+    return pixels, skin[top : top + height, left : left + width], np.array([left, top])
+
+
+def _trust(pixels: np.ndarray, skin: np.ndarray, margin: float) -> np.ndarray:
+    """From 0 near the skin's edge and where it is burnt out, to 1. The frame's edge needs less room than the outline."""
+    extended = cv2.copyMakeBorder(
+        cv2.copyMakeBorder(skin, 2, 2, 2, 2, cv2.BORDER_REPLICATE), 1, 1, 1, 1, cv2.BORDER_CONSTANT
     )
-
-
-def _log_without_hair(pixels: np.ndarray, skin: np.ndarray, depth: float) -> np.ndarray:
-    """Log brightness at half the size. An offset keeps the dark rim's noise down."""
-    logs = np.log(np.arange(256, dtype=np.float32) + np.float32(0.25 * cv2.mean(pixels[::2, ::2], skin)[0] + 1))
-    closed = cv2.morphologyEx(pixels, cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5)))
-    return cv2.resize(_filled(cv2.LUT(pixels, logs), cv2.LUT(closed, logs), np.float32(depth)), (CANVAS, CANVAS))
-
-
-@kernel
-def _filled(image: np.ndarray, closed: np.ndarray, depth: float) -> np.ndarray:
-    """Raise the image to its closing where that lies well over ``depth`` above it, and leave shallower dips."""
-    filled = np.empty_like(image)
-    for y in range(image.shape[0]):
-        for x in range(image.shape[1]):
-            dip = closed[y, x] - image[y, x]
-            filled[y, x] = image[y, x] + dip * dip * dip / (dip * dip + depth * depth)
-    return filled
+    inside = cv2.distanceTransform(extended, cv2.DIST_L2, 3)[3:-3, 3:-3]
+    burnt_out = cv2.erode((pixels >= 253).view(np.uint8), np.ones((3, 3), np.uint8))
+    return np.clip((inside - margin) / 2 + 0.5, 0, 1) * (burnt_out == 0)
 
 
 def _evened(relief: np.ndarray, weight: np.ndarray, options: MapOptions) -> np.ndarray:

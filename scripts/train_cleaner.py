@@ -1,0 +1,103 @@
+"""Train the network that takes hair, marks, dust and noise out of the skin's relief, on generated hands.
+
+    pip install -e ".[train]" && python scripts/train_cleaner.py
+
+It takes about 10 minutes on one core. No real image goes into it.
+Learn the projection and calibrate the method again afterwards.
+"""
+
+from functools import partial
+
+import cv2
+import numpy as np
+import torch
+from rich.progress import track
+from training import UNet, train
+
+from dorsa.datasets.synthetic import Framing, damage, render_hand
+from dorsa.datasets.synthetic.marks import blotches, blurred, log_uniform, spots, strands
+from dorsa.machine import in_parallel
+from dorsa.methods.consensus.relief import CLEANER, contrast_of, network_input, plain_relief
+from dorsa.methods.consensus.veins import RADIUS
+
+HANDS, STEPS, BATCH = 6_000, 24_000, 32
+CHANNELS = (12, 16)
+
+PATCH, BORDER = 32, 3
+"""The side of what the network is shown, and the edge of it that the loss leaves out, in pixels of the relief."""
+
+KEPT = {damage.side_light: 0.2, damage.shadow: 0.1, damage.tone_curve: 0.2, damage.defocus: 0.15}
+"""Changes that are in the truth as well, with their chances."""
+
+REMOVED = {
+    damage.hair: 0.45,
+    damage.pen_marks: 0.15,
+    damage.highlights: 0.1,
+    damage.dust: 0.15,
+    damage.caption: 0.1,
+    damage.column_gains: 0.15,
+    damage.dim_light: 0.05,
+    damage.noise: 0.4,
+    damage.dead_pixels: 0.05,
+    damage.compression: 0.15,
+}
+
+
+def textured(skin: np.ndarray, radius: float, rng: np.random.Generator) -> np.ndarray:
+    """Faint grain and small vessels of many kinds, so that the network lets real tissue through too."""
+    size, area = skin.shape, skin.size / radius**2
+    grain = sum(log_uniform(rng, 0.001, 0.012) * blotches(size, radius / cells, rng) for cells in (8, 14, 24, 40))
+    vessels = strands(size, int(8 * area), radius / 2, radius / rng.uniform(20, 40), 0.4, rng)
+    creases = strands(size, int(rng.uniform(30, 150) * area), radius / 6, radius / 80, 0.15, rng, rng.uniform(0.2, 2))
+    pores = spots(size, int(rng.uniform(20, 100) * area), radius / 60, rng)
+    lines = rng.uniform(0, 0.05) * blurred(vessels, radius / 70)
+    lines += blurred(rng.uniform(0, 0.06) * creases + rng.uniform(0, 0.1) * pores, radius / 130)
+    return skin * (1 + grain - lines)
+
+
+def example(seed: int) -> np.ndarray:
+    """``(6, height, width)``: the network's input, the relief that it should give, and each pixel's weight."""
+    rng, side = np.random.default_rng(seed), 2 * 2 * RADIUS * 2
+    framing = Framing(zoom=rng.uniform(1.2, 1.9), turn=rng.uniform(0, 360))
+    hand = render_hand(10**6 + seed, size=(side, side), framing=framing)
+    radius, smooth = 4.0 * RADIUS, blurred(hand.brightness, 8) + 1e-3
+    skin = blurred(cv2.morphologyEx(hand.brightness, cv2.MORPH_CLOSE, np.ones((5, 5))), 1)  # without its own hair
+    frame = textured(smooth * (skin / smooth) ** rng.uniform(0.4, 1.3), radius, rng)
+    stages = []
+    for chances in (KEPT, REMOVED):
+        for kind, chance in chances.items():
+            frame = kind(frame, radius, rng) if rng.random() < chance else frame
+        stages.append(frame)
+    stages[1] = stages[1] + 0.006 * rng.random() * rng.standard_normal(frame.shape, np.float32)
+
+    def contrast(frame: np.ndarray) -> np.ndarray:
+        pixels = cv2.resize(damage.exposed(frame), None, fx=0.5, fy=0.5)
+        return contrast_of(pixels, pixels[hand.coverage[::2, ::2] > 0.5].mean())
+
+    clean, spoilt = map(contrast, stages)
+    truth, inside = plain_relief(clean), cv2.erode(hand.coverage[::4, ::4], np.ones((3, 3)))
+    strength = blurred(np.square(truth - blurred(truth, 3)) * inside, 4)
+    weight = inside / (strength + 0.5 * np.median(strength[inside > 0.5]) + 0.01)
+    return np.array([*network_input(spoilt), truth, weight], np.float16)
+
+
+def batch_of(examples: list[np.ndarray], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    patches = []
+    for index in rng.integers(len(examples), size=BATCH):
+        top, left = rng.integers(len(examples[index][0]) - PATCH + 1, size=2)
+        patches.append(examples[index][:, top : top + PATCH, left : left + PATCH])
+    stack = np.array(patches, np.float32)
+    return stack[:, :4], stack[:, 4:]
+
+
+def loss(outputs: torch.Tensor, truths: torch.Tensor) -> torch.Tensor:
+    """The error, and that of its gradients, by which maps are compared: both against the local contrast."""
+    inner = ..., slice(BORDER, -BORDER), slice(BORDER, -BORDER)
+    error, weight = (outputs[:, 0] - truths[:, 0])[inner], truths[:, 1][inner]
+    squares = error[:, 1:, 1:] ** 2 + 2 * error.diff(dim=1)[:, :, 1:] ** 2 + 2 * error.diff(dim=2)[:, 1:] ** 2
+    return ((squares * weight[:, 1:, 1:]).mean((1, 2)) + 0.1).log().mean()
+
+
+if __name__ == "__main__":
+    hands = list(track(in_parallel(example, range(HANDS)), "Generating", HANDS))
+    train(UNet(CHANNELS), partial(batch_of, hands), loss, STEPS).save(CLEANER)
