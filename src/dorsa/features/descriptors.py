@@ -36,7 +36,7 @@ _OFFSETS = np.arange(_SIDE) - (_SIDE - 1) / 2
 _TAPER = np.exp(-0.5 * (_OFFSETS * _ORIENTATION_STEP / _ORIENTATION_WINDOW) ** 2)
 _ORIENTATION_WEIGHTS = np.outer(_TAPER, np.pad(_TAPER, (0, 2))).ravel().astype(np.float32)
 
-_VOTERS = np.random.default_rng(0).permutation(np.flatnonzero(_ORIENTATION_WEIGHTS > np.exp(-4.5))).astype(np.uint32)
+_VOTERS = np.random.default_rng(0).permutation(np.flatnonzero(_ORIENTATION_WEIGHTS > 0.01)).astype(np.uint32)
 """The gradients within three windows, shuffled: neighbours vote for the same bin, and would wait for each other."""
 
 _IN_CELLS = _OFFSETS * _DESCRIPTOR_STEP / 3

@@ -35,7 +35,7 @@ class Between:
 
 def settings_of(options: Any) -> dict[str, Any]:
     """Every option's value by its dotted name."""
-    settings = {}
+    settings: dict[str, Any] = {}
     for field in fields(options):
         value = getattr(options, field.name)
         if is_dataclass(value):

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from dorsa.capture import Capture
+from dorsa.errors import CaptureError, Reason
 from dorsa.features import oriented_gradient_maps
 from dorsa.features.scale_space import blurred
 from dorsa.methods.options import Between
@@ -15,7 +16,7 @@ MAPS = tuple(f"ogm{direction}" for direction in range(1, 9))
 """The names of the oriented gradient maps, from "brighter to the right" clockwise."""
 
 MAP_LEVEL = 0.3
-"""The mean of a map: eight of them have unit length."""
+"""The mean of a map where the eight have unit length."""
 
 _LEAST_SLOPE = 1.0
 """In heights to a hand radius. Where the relief is flatter, the maps fade out."""
@@ -26,13 +27,16 @@ _FADE = (0.05, 0.13)
 _DARK = 10
 """Grey levels added to the brightness before dividing by it, so that noise in the dark does not blow up."""
 
+_FLAT = 1e-3
+"""A share of the brightness that is less than one grey level."""
+
 _VEIN_DEPTH = 0.75
 """In root mean squares of the hand's relief: the depth from which a pixel counts as vein."""
 
 
 @dataclass(frozen=True)
 class ReliefOptions:
-    """Lengths are in hand radii. The papers work on the frame as it is, in a dark box; 0 takes the whole hand as one."""
+    """Lengths are in hand radii, and 0 stands for the whole hand. The papers work on the frame as it is."""
 
     shading: Annotated[float, Between(0, 2)] = 0.05
     """σ of the local brightness that is divided out: a vein's width. Shading follows the outline, not the person."""
@@ -71,7 +75,7 @@ class Relief:
     def gradient_maps(self, sigma: float) -> np.ndarray:
         """The eight maps for a blur in pixels, less their usual level so that they fade out with no edge."""
         maps = oriented_gradient_maps(self.heights, sigma, floor=_LEAST_SLOPE / self.radius)
-        maps -= MAP_LEVEL
+        maps -= MAP_LEVEL * np.sqrt(np.einsum("oyx,oyx->yx", maps, maps))
         maps *= self.weight
         return maps
 
@@ -79,15 +83,19 @@ class Relief:
         """``bool``: the pixels in a valley that is deep for this hand, and their neighbours. The rest is tissue."""
         depths = blurred(self.depths, 1)
         deep = depths > _VEIN_DEPTH * np.sqrt((depths**2).sum() / (self.weight.sum() + 1e-6))
-        return cv2.dilate(deep.view(np.uint8), None).view(bool)
+        return cv2.dilate(deep.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
 
 
 def skin_relief(capture: Capture, radius: float, options: ReliefOptions) -> Relief:
-    """The relief at the size where the hand has that radius in pixels. No pixel off the skin affects it."""
+    """The relief at the size where the hand has that radius in pixels. No pixel off the skin affects it.
+
+    Raises:
+        CaptureError: The skin is flat, or there is none.
+    """
     zoom = radius / capture.radius
-    size, how = {"dsize": None, "fx": zoom, "fy": zoom}, cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
+    how = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
     skin = capture.skin.astype(np.float32)
-    lit, cover = (cv2.resize(plane, **size, interpolation=how) for plane in (capture.pixels * skin, skin))
+    lit, cover = (cv2.resize(x, None, fx=zoom, fy=zoom, interpolation=how) for x in (capture.pixels * skin, skin))
     pixels = lit / np.maximum(cover, 1e-3)
     inset = cv2.distanceTransform(np.pad(cover > 0.5, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1] / radius
     weight = np.clip((inset - _FADE[0]) / (_FADE[1] - _FADE[0]), 0, 1)
@@ -95,6 +103,8 @@ def skin_relief(capture: Capture, radius: float, options: ReliefOptions) -> Reli
     brightness, support = _local_mean(pixels, weight, options.shading * radius)
     expected = brightness - _edge_bias(brightness, support, options.shading * radius)
     depths = (expected - pixels) / (brightness + _DARK) * weight
+    if np.abs(depths).max() < _FLAT:
+        raise CaptureError(Reason.NO_VEINS)
     energy, _ = _local_mean(depths**2, weight, options.contrast * radius)
     return Relief(-depths / np.sqrt(energy + options.contrast_floor**2), depths, weight, inset, radius, zoom)
 

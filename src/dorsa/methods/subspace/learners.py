@@ -3,6 +3,7 @@
 import logging
 import secrets
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import NoReturn
 
 import numpy as np
@@ -69,7 +70,7 @@ class _Learner:
         chosen = np.flatnonzero(held_out)[:: -(-held_out.sum() // _MOST_CALIBRATED)]
         raw = projection.fused(projection.source_scores(vectors[chosen], vectors[chosen]))
         calibration = _calibration(raw, [usable[number] for number in chosen])
-        people = [len({usable[number].subject for number in np.flatnonzero(part)}) for part in (~held_out, held_out)]
+        people = [len({sample.subject for sample in compress(usable, part)}) for part in (~held_out, held_out)]
         logging.getLogger("dorsa").info("Fitted to %d people, and calibrated on %d others.", *people)
         return Model(self.name, self.options, projection, calibration, Acquaintance(salted.salt, marks))
 
@@ -119,7 +120,7 @@ def _held_out(samples: Sequence[LabelledImage]) -> np.ndarray:
     subjects, people = np.unique([sample.subject for sample in samples], return_inverse=True)
     turns = np.random.default_rng(0).permutation(len(subjects))[people]
     for count in range(max(len(subjects) // 3, _LEAST_HELD_OUT), len(subjects) // 2 + 1):
-        chosen = [samples[number] for number in np.flatnonzero(turns < count)]
+        chosen = list(compress(samples, turns < count))
         if len(chosen) > _MOST_CALIBRATED or _strangers(chosen)[1].sum() >= _LEAST_PAIRS:
             return turns < count
     raise DatasetError(

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 
 from dorsa.capture import Capture
-from dorsa.errors import CaptureError, Reason
 from dorsa.features.scale_space import blurred
 from dorsa.methods.options import Between
 from dorsa.methods.relief import MAPS, ReliefOptions, skin_relief
@@ -39,14 +38,8 @@ class Options:
 
 
 def hand_vector(capture: Capture, name: str, options: Options) -> np.ndarray:
-    """``(sources, side²)`` ``float32`` for the method of that name, each row of unit length.
-
-    Raises:
-        CaptureError: The skin is flat.
-    """
+    """``(sources, side²)`` ``float32`` for the method of that name, each row of unit length."""
     relief = skin_relief(capture, options.side / (2 * options.reach), options.relief)
-    if not relief.heights.any():
-        raise CaptureError(Reason.NO_VEINS)
     if SOURCES[name] == MAPS:
         planes = relief.gradient_maps(options.sigma * relief.radius)
     else:
