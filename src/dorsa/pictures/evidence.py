@@ -5,10 +5,11 @@ from PIL import Image
 
 from dorsa.errors import CaptureError
 from dorsa.matching import Comparison
-from dorsa.methods import Explains
+from dorsa.methods import Explains, ExplainsSources
 from dorsa.pictures.hands import captured, comparison_sheet, hand_panel, vein_map
 from dorsa.pictures.inspection import Inspection
 from dorsa.pictures.sheet import AMBER, BLUE, RED, TEAL, Sheet
+from dorsa.pictures.sources import source_matches_picture, sources_picture
 from dorsa.template import Template
 
 _MOST_LINKS = 28
@@ -23,6 +24,8 @@ def inspection_picture(found: Inspection, title: str) -> Image.Image:
     capture, outcome, keypoints = found.capture, found.outcome, None
     if isinstance(outcome, CaptureError):
         subtitle, accent = str(CaptureError(outcome.reason)), RED
+    elif isinstance(outcome.method, ExplainsSources):
+        return sources_picture(outcome.method, captured(outcome), title)
     else:
         subtitle, accent = f"quality {captured(outcome).quality} of 100", TEAL
         if isinstance(outcome.method, Explains):
@@ -44,6 +47,8 @@ def match_picture(
 ) -> Image.Image:
     """Two hands side by side under the decision, with the matches if the method can show them."""
     method, hands = probe.method, (captured(probe), captured(reference))
+    if isinstance(method, ExplainsSources):
+        return source_matches_picture(method, *hands, result, names)
     matches = method.matches(*hands) if isinstance(method, Explains) else None
     sheet = comparison_sheet(result, "" if matches is None else f"{len(matches[0]):,} matched points")
     panels = [hand_panel(sheet, cell, hand, names[cell]) for cell, hand in enumerate(hands)]

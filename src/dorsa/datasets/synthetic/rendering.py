@@ -104,8 +104,8 @@ def _render(
     """The hand, on a canvas that may be smaller than ``size``."""
     if hand not in ("left", "right") or shape not in _UNIT:
         raise DatasetError(f"a generated hand is left or right, and a fist or open, not {hand!r} and {shape!r}")
-    if min(size) < 16 or not 0.05 <= framing.zoom <= 20:
-        raise DatasetError("a generated frame needs 16 pixels a side or more, and a zoom from 0.05 to 20")
+    if not 16 <= min(size) <= max(size) <= 8000 or not 0.05 <= framing.zoom <= 20:
+        raise DatasetError("a generated frame has 16 to 8,000 pixels a side, and a zoom from 0.05 to 20")
     anatomy, pose = anatomy_of(identity, hand), Pose.draw(vary)
     unit = _UNIT[shape] * min(size) * framing.zoom
     shrink = min(1, _FINEST_UNIT / unit)

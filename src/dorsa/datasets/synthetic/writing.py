@@ -1,0 +1,79 @@
+"""Write generated hands to a folder, as a data set."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+import cv2
+
+from dorsa.datasets.dataset import Side
+from dorsa.datasets.synthetic.rendering import FRAME, Shape, generate_hand
+from dorsa.errors import DatasetError
+from dorsa.machine import in_parallel
+
+_SIDES: tuple[Side, Side] = ("left", "right")
+
+_MARK = ".dorsa"
+"""The file that says what a folder was made for."""
+
+
+@dataclass(frozen=True)
+class Crowd:
+    """Generated people, numbered from ``first``, each with two hands. Sessions and shots count from 1."""
+
+    subjects: int = 20
+    sessions: int = 2
+    shots: int = 3
+    first: int = 1
+    size: tuple[int, int] = FRAME
+    shape: Shape = "fist"
+
+    def __post_init__(self) -> None:
+        if min(self.subjects, self.sessions, self.shots) < 1 or self.first < 0:
+            raise DatasetError("a generated data set needs a subject, a session and a shot, and numbers from 0 on")
+
+    def __len__(self) -> int:
+        """The number of images."""
+        return self.subjects * len(_SIDES) * self.sessions * self.shots
+
+    def write(self, folder: str | os.PathLike[str], done: Callable[[int], None] | None = None) -> None:
+        """Write ``0001/left/session1/1.png`` and so on, on every core. ``done`` hears how many more are on disk.
+
+        Raises:
+            DatasetError: The folder holds something else than this very data set, or a start of it.
+        """
+        generate_hand(self.first, size=self.size, shape=self.shape)  # a refusal must leave no folder behind
+        claim_folder(Path(folder), repr(self))
+
+        def write_subject(identity: int) -> int:
+            for hand, session, shot in product(_SIDES, range(1, self.sessions + 1), range(1, self.shots + 1)):
+                frame = generate_hand(identity, shot, hand=hand, session=session, size=self.size, shape=self.shape)
+                path = Path(folder, image_name(identity, hand, session, shot))
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(cv2.imencode(".png", frame)[1].tobytes())
+            return len(self) // self.subjects
+
+        for count in in_parallel(write_subject, range(self.first, self.first + self.subjects)):
+            if done:
+                done(count)
+
+
+def image_name(identity: int, hand: Side, session: int, shot: int) -> Path:
+    return Path(f"{identity:04}", hand, f"session{session}", f"{shot}.png")
+
+
+def claim_folder(folder: Path, purpose: str) -> None:
+    """Make a folder for one purpose, or take one that is empty or was made for the same.
+
+    Raises:
+        DatasetError: It holds something else.
+    """
+    mark = folder / _MARK
+    if mark.is_file() and mark.read_bytes() == purpose.encode():
+        return
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise DatasetError(f"{folder} holds something else: name a new or empty folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    mark.write_bytes(purpose.encode())
