@@ -51,8 +51,13 @@ def live(images: Iterable[ImageSource], patience: float = 0.0) -> Iterator[Frame
     for up to ``patience`` seconds, as long as it is still drained faster than any camera sends.
     """
     relay = _Relay(patience)
-    threading.Thread(target=relay.fill, args=(timed(images),), name="dorsa-frames", daemon=True).start()
-    return relay.drain()
+    thread = threading.Thread(target=relay.fill, args=(timed(images),), name="dorsa-frames", daemon=True)
+    thread.start()
+    try:
+        yield from relay.drain()
+    finally:
+        relay.stop()
+        thread.join(_TICK)  # time for a camera to be let go; a silent pipe is not waited for
 
 
 class _Relay:
@@ -78,25 +83,22 @@ class _Relay:
         except Exception as error:  # raised again in the reader's thread
             self._error = error
         finally:
-            self._stop()
+            self.stop()
 
     def drain(self) -> Iterator[Frame]:
         frame = Frame(0, 0.0, None)
-        try:
-            while True:
-                with self._changed:
-                    self._changed.wait_for(lambda: self._waiting or self._over, _TICK)
-                    if self._over and not self._waiting:
-                        break
-                    frame = self._waiting.popleft() if self._waiting else Frame(frame.number, frame.clock + _TICK, None)
-                    self._changed.notify_all()
-                yield frame
-        finally:
-            self._stop()
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._over, _TICK)
+                if self._over and not self._waiting:
+                    break
+                frame = self._waiting.popleft() if self._waiting else Frame(frame.number, frame.clock + _TICK, None)
+                self._changed.notify_all()
+            yield frame
         if self._error:
             raise self._error
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         with self._changed:
             self._over = True
             self._changed.notify_all()

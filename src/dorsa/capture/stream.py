@@ -53,14 +53,15 @@ def read_frames(source: FrameSource) -> Iterator[Frame]:
 
 
 def _local(path: Path, name: str) -> Iterator[Frame]:
-    # FFmpeg takes the start of a relative path, as in "concat:a|b", for a protocol.
     if path.is_char_device():
         return _camera(os.fspath(path.resolve()), name)
-    file = path.open("rb", 0)
-    if path.is_file() and not os.pread(file.fileno(), 64, 0).lstrip().startswith((b"\xff\xd8", b"--")):
-        file.close()
-        return _video(os.fspath(path.absolute()), name)
-    return _mjpeg(file, name)
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(64).lstrip()
+        if not start.startswith((b"\xff\xd8", b"--")):  # a JPEG image, or the boundary of a multipart stream
+            # FFmpeg would take the start of a relative path, as in "concat:a|b", for a protocol.
+            return _video(path.absolute(), name)
+    return _mjpeg(path.open("rb", 0), name)
 
 
 def _mjpeg(file: IO[bytes], name: str) -> Iterator[Frame]:
@@ -71,8 +72,10 @@ def _mjpeg(file: IO[bytes], name: str) -> Iterator[Frame]:
     return recorded(images()) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else live(images(), _PIPE_PATIENCE)
 
 
-def _video(path: str, name: str) -> Iterator[Frame]:
-    video = cv2.VideoCapture(path, cv2.CAP_FFMPEG)
+def _video(path: Path, name: str) -> Iterator[Frame]:
+    if any("\ud800" <= letter <= "\udfff" for letter in str(path)):  # OpenCV would crash
+        raise ImageError(f"cannot read {name}: a video's path must be valid UTF-8")
+    video = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
     if not video.isOpened():
         raise ImageError(f"cannot read {name}: it is damaged, or neither a video nor MJPEG")
     if video.get(cv2.CAP_PROP_FRAME_WIDTH) * video.get(cv2.CAP_PROP_FRAME_HEIGHT) > MAX_PIXELS:

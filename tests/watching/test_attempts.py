@@ -1,0 +1,140 @@
+import tracemalloc
+from datetime import UTC, datetime
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import dorsa
+from dorsa.capture import capture_hand
+from dorsa.capture.pacing import recorded
+from dorsa.datasets.synthetic import Framing, generate_hand
+from dorsa.watching import attempts, watch
+
+SIZE = (280, 376)
+EMPTY = np.zeros(SIZE, np.uint8)
+STRANGER = 3
+NAMES = {1: "one", 2: "two", STRANGER: None}
+
+
+@cache
+def hand(identity, shot=0, **framing):
+    return generate_hand(identity, shot, session=1, size=SIZE, framing=Framing(**framing))
+
+
+def noisy(frame, sigma):
+    return np.random.default_rng(0).normal(frame, sigma * (frame > 0)).clip(0, 255).astype(np.uint8)
+
+
+def tiny(frame):
+    return cv2.resize(frame, None, fx=0.17, fy=0.17, interpolation=cv2.INTER_AREA)
+
+
+@pytest.fixture(autouse=True)
+def steady_clock(monkeypatch):
+    """A busy machine must not stretch the time between frames."""
+    monkeypatch.setattr("dorsa.capture.stream.timed", recorded)
+
+
+@pytest.fixture(scope="module")
+def gallery(door):
+    with dorsa.Gallery(door) as opened:
+        yield opened
+
+
+def subjects(gallery, frames):
+    return [attempt.subject for attempt in watch(gallery, frames)]
+
+
+@pytest.mark.parametrize("identity, within", [(1, 15), (STRANGER, 40)])
+def test_a_hand_that_stays_gets_one_answer_while_it_is_there(gallery, identity, within):
+    frames, before = iter([hand(identity)] * 150), datetime.now(UTC)
+    answers = watch(gallery, frames)
+    attempt = next(answers)
+    assert 150 - frames.__length_hint__() <= within
+    assert (attempt.subject, bool(attempt), attempt.reason) == (NAMES[identity], identity == 1, None)
+    assert attempt.score == gallery.identify(hand(identity)).score
+    assert before <= attempt.time <= datetime.now(UTC)
+    assert list(answers) == []
+
+
+@settings(max_examples=8)
+@given(st.lists(st.tuples(st.sampled_from(list(NAMES)), st.integers(5, 12), st.sampled_from([0, 2, 6])), max_size=4))
+def test_a_new_attempt_needs_another_hand_or_a_real_absence(gallery, showings):
+    frames, expected, still_there = [], [], None
+    for identity, length, gap in showings:
+        frames += [hand(identity, shot % 2) for shot in range(length)] + [EMPTY] * gap
+        expected += [] if identity == still_there else [NAMES[identity]]
+        still_there = identity if gap < 5 else None
+    assert subjects(gallery, [EMPTY, *frames]) == expected
+
+
+def test_the_best_frame_decides(gallery):
+    frames = [noisy(hand(1), sigma) for sigma in (20, 15, 10)] + [hand(1)] + [noisy(hand(1), 12)] * 12
+    [attempt] = watch(gallery, frames)
+    assert (attempt.frame, attempt.quality) == (3, capture_hand(hand(1)).quality)
+
+
+def test_a_hand_that_slides_in_turns_and_slides_out_is_one_attempt(gallery):
+    way_in = [hand(2, shift=(0, -offset)) for offset in np.linspace(1, 0, 20)]
+    turning = [hand(2, turn=turn) for turn in range(0, 60, 4)]
+    way_out = [hand(2, turn=60, shift=(offset, 0)) for offset in np.linspace(0, 1, 20)]
+    assert subjects(gallery, way_in + turning + way_out) == ["two"]
+
+
+def test_a_single_frame_is_answered(gallery):
+    assert subjects(gallery, [hand(1)]) == ["one"]
+
+
+@pytest.mark.parametrize("length", [6, 100])
+def test_a_showing_with_no_usable_frame_gets_advice_once(gallery, length):
+    with pytest.raises(dorsa.CaptureError) as refusal:
+        capture_hand(tiny(hand(1)))
+    frames = iter([tiny(hand(1))] * length + [EMPTY] * 10)
+    [(attempt, left)] = [(attempt, frames.__length_hint__()) for attempt in watch(gallery, frames)]
+    assert (attempt.reason, attempt.advice) == (refusal.value.reason, refusal.value.advice)
+    assert not attempt and attempt.score is None
+    assert (left > 10) == (length == 100)
+
+
+def test_following_the_advice_needs_no_new_showing(gallery):
+    advice, answer = watch(gallery, [tiny(hand(1))] * 70 + [hand(1)] * 10)
+    assert advice.advice and answer.subject == "one"
+
+
+def test_unusable_frames_beside_usable_ones_and_flickers_give_no_line(gallery):
+    bad = [tiny(hand(1))]
+    assert subjects(gallery, bad * 2 + [EMPTY] * 6 + bad * 20 + [hand(1)] * 10 + bad * 70 + [hand(1)] * 6) == ["one"]
+
+
+def test_a_backdrop_that_looks_like_an_unusable_hand_does_not_lock_out_who_came_last(gallery):
+    assert subjects(gallery, [hand(1)] * 10 + [tiny(hand(2))] * 95 + [hand(1)] * 10) == ["one", "one"]
+
+
+def test_a_stranger_gets_two_searches_at_most_and_they_share_the_rate(gallery, monkeypatch):
+    rates, identify = [], gallery.identify
+    monkeypatch.setattr(attempts, "_warm_up", lambda search: None)
+    monkeypatch.setattr(gallery, "identify", lambda *a, **k: rates.append(k["fpir"]) or identify(*a, **k))
+    frames = [frame for sigma in (18, 12, 7, 0) for frame in [noisy(hand(STRANGER), sigma)] * 12]
+    [attempt] = watch(gallery, frames, fpir=1e-8)
+    assert len(rates) == 2 and sum(rates) <= 1e-8
+    assert attempt.frame == 36 and attempt.threshold > gallery.identify(hand(STRANGER), fpir=1e-8).threshold
+
+
+def test_memory_does_not_grow_while_a_hand_stays(gallery):
+    held = []
+
+    def frames():
+        for number in range(130):
+            if number == 20:
+                tracemalloc.start()
+            if number in (29, 129):
+                held.append(tracemalloc.get_traced_memory()[0])
+            yield hand(1)
+
+    assert subjects(gallery, frames()) == ["one"]
+    tracemalloc.stop()
+    assert held[1] - held[0] < 300_000  # one frame's template and capture take about 100 KB

@@ -1,0 +1,64 @@
+import json
+import signal
+import subprocess
+import sys
+from datetime import datetime
+
+import cv2
+import numpy as np
+import pytest
+
+from dorsa.cli import main
+from dorsa.datasets.synthetic import generate_hand
+
+EMPTY = np.zeros((560, 752), np.uint8)
+
+
+def mjpeg(frames):
+    return b"".join(cv2.imencode(".jpg", frame)[1].tobytes() for frame in frames)
+
+
+@pytest.fixture(scope="module")
+def film():
+    return [frame for identity in (1, 3, 2) for frame in [generate_hand(identity, session=1)] * 10 + [EMPTY] * 6]
+
+
+def test_a_video_file_gives_one_line_for_each_hand(tmp_path, door, film, capsys):
+    video = cv2.VideoWriter(path := str(tmp_path / "door.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 30, (752, 560), False)
+    for frame in film:
+        video.write(frame)
+    video.release()
+    assert main(["watch", path, "--gallery", str(door)]) == 0
+    lines = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert [(line["subject"], line["match"]) for line in lines] == [("one", True), (None, False), ("two", True)]
+    assert [line["frame"] // 16 for line in lines] == [0, 1, 2]
+    assert datetime.fromisoformat(lines[0]["time"]).tzinfo
+
+
+def test_redirected_input_is_the_default_source(tmp_path, door, film, capsys, monkeypatch):
+    (path := tmp_path / "door.mjpeg").write_bytes(mjpeg(film))
+    with path.open() as redirected:
+        monkeypatch.setattr(sys, "stdin", redirected)
+        assert main(["watch", "--json", "--gallery", str(door)]) == 0
+    assert [json.loads(line)["subject"] for line in capsys.readouterr().out.splitlines()] == ["one", None, "two"]
+
+
+def test_a_pipe_that_stalls_gets_its_answer_and_an_interrupt_ends_cleanly(door, film):
+    command = [sys.executable, "-m", "dorsa", "watch", "-", "--gallery", door]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, **pipes, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+        process.stdin.write(mjpeg(film[:2]))
+        process.stdin.flush()
+        assert json.loads(process.stdout.readline())["subject"] == "one"
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+        assert process.stderr.read().decode().endswith("error: interrupted\n")
+
+
+@pytest.mark.parametrize(
+    "arguments, cause", [(["gone.mp4"], "gone.mp4"), (["9999"], "camera"), (["-", "--fpir", "2"], "fpir")]
+)
+def test_a_mistake_gives_one_line(door, capsys, arguments, cause):
+    assert main(["watch", *arguments, "--gallery", str(door)]) == 2
+    printed = capsys.readouterr()
+    assert printed.out == "" and len(printed.err.splitlines()) == 1 and cause in printed.err
