@@ -1,4 +1,8 @@
-"""What stays the same in every capture of one hand."""
+"""What stays the same in every capture of one hand.
+
+Lengths are in hand units. The figures here and in the modules beside it were chosen by eye, and then so that
+benchmarks/realism.py shows scores like those of real hands.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -46,24 +50,16 @@ def _relief(build: Build, leanness: float, random: Random) -> Dabs:
         return ordinary * random.lognormvariate(0, 0.35)
 
     strokes = []
-    for knuckle in build.knuckles:
-        wrist = complex(0.3 * knuckle.real - 0.2, WRIST)
-        strokes.append(
-            Stroke(knuckle, knuckle * 0.95 - 0.5j, (random.uniform(0.11, 0.19), 0.2), (-shade(0.25), -shade(0.08)))
-        )
+    for knuckle in build.knuckles:  # its highlight, and its tendon
+        widths, wrist = (random.uniform(0.11, 0.19), 0.2), complex(0.3 * knuckle.real - 0.2, WRIST)
+        strokes.append(Stroke(knuckle, knuckle * 0.95 - 0.5j, widths, (-shade(0.25), -shade(0.08))))
         strokes.append(Stroke(knuckle - 0.2j, wrist, (0.055, 0.08), (-shade(0.1) * leanness, 0)))
-    for gap in build.gaps()[1:4]:
+    for gap in build.gaps()[1:4]:  # its shadow, and the groove between two tendons
         hollow = gap + complex(random.gauss(0, 0.08), -random.uniform(0.15, 0.45))
         strokes.append(Stroke(gap + 0.15j, hollow, (random.uniform(0.09, 0.16), 0.07), (shade(0.4), 0)))
-        strokes.append(
-            Stroke(
-                gap,
-                complex(0.65 * gap.real - 0.2, -1.0),
-                (0.055, 0.075),
-                (shade(0.1) * leanness, shade(0.05) * leanness),
-            )
-        )
-    thumb_side = 1.15 + build.thumb_side
+        groove = shade(0.1) * leanness, shade(0.05) * leanness
+        strokes.append(Stroke(gap, complex(0.65 * gap.real - 0.2, -1.0), (0.055, 0.075), groove))
+    thumb_side = 1.15 + build.thumb_side  # both edges slope away, the thumb's more
     strokes.append(Stroke(thumb_side + 0.15 + 0.3j, thumb_side - 0.35 - 1.3j, (0.14, 0.26), (shade(0.5), shade(0.75))))
     strokes.append(Stroke(-1.1 + 0.3j, -0.95 - 1.4j, (0.15, 0.2), (shade(0.15), shade(0.25))))
     for _ in range(14):  # fascia and deep vessels, too blurred to tell apart
@@ -87,10 +83,10 @@ def _skin(hairiness: float, grain: float, random: np.random.Generator) -> Dabs:
     hairs = (roots[:, None] + lie[:, None] * np.arange(10) * curl).ravel()
     thickness = random.exponential(0.3 * hairiness, len(roots)) * np.exp(-0.6 * (roots.real + 1.2))
     return joined(
-        spots(scattered(110, ELBOW, 3.5), 0.2, random.normal(0, 0.028, 110)),
-        spots(scattered(300, WRIST - 0.5, 1.3), 0.06, random.normal(0, 0.014, 300)),
-        spots(scattered(2600, WRIST - 0.3, 1.3), 0.015, random.uniform(-grain, grain, 2600)),
-        spots(scattered(600, WRIST - 0.4, 0.9), 0.007, random.uniform(0, 0.08 + 0.2 * hairiness, 600)),
+        spots(scattered(110, ELBOW, 3.5), 0.2, random.normal(0, 0.028, 110)),  # blotches
+        spots(scattered(300, WRIST - 0.5, 1.3), 0.06, random.normal(0, 0.014, 300)),  # mottling
+        spots(scattered(2600, WRIST - 0.3, 1.3), 0.015, random.uniform(-grain, grain, 2600)),  # grain
+        spots(scattered(600, WRIST - 0.4, 0.9), 0.007, random.uniform(0, 0.08 + 0.2 * hairiness, 600)),  # pores
         Dabs(hairs, np.full(len(hairs), 0.005), np.repeat(thickness, 10)),
     )
 

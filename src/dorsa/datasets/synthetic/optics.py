@@ -45,7 +45,7 @@ def photographed(brightness: np.ndarray, seed: int) -> np.ndarray:
     """``uint8`` grey levels, with photon noise and the faint stripes of a sensor that reads out by columns."""
     bits = np.random.SFC64(seed)
     noise = bits.random_raw(brightness.size // 8 + 1).view(np.uint8)[: brightness.size].reshape(brightness.shape)
-    gains = np.random.Generator(bits).normal(255, 3, brightness.shape[1]).astype(np.float32)
+    gains = np.random.Generator(bits).normal(255, 3, brightness.shape[1:]).astype(np.float32)
     return _exposed(brightness, gains, noise)
 
 

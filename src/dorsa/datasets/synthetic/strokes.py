@@ -36,7 +36,7 @@ class Stroke(NamedTuple):
     end: complex
     widths: tuple[float, float]
     darkness: tuple[float, float]
-    bends: Sequence[float] = (0.0, 0.0, 0.0)
+    bends: tuple[float, float, float] = (0.0, 0.0, 0.0)
     """How far it swings sideways in one, two and four half waves."""
 
     def at(self, share: float) -> complex:

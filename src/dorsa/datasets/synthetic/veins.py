@@ -16,6 +16,22 @@ def grow_veins(build: Build, random: Random) -> list[Stroke]:
     """The veins in hand units, as dark as on a hand of ordinary contrast."""
     network = _Network(random)
     sources = build.gaps()
+    arch, calibres = _grow_arch(network, sources, random)
+    for gap, (source, node) in enumerate(zip(sources, arch, strict=True)):
+        if gap in (1, 2, 3):
+            network.feed(node, source)
+        else:  # round the edge of the hand
+            edge = complex(source.real * 1.25, node.imag + random.gauss(0, 0.4))
+            network.add(node, edge, random.uniform(0.2, 0.8) * calibres[gap], 0.2)
+    for _ in range(random.randint(0, 2)):
+        network.bridge()
+    for _ in range(random.randint(6, 18)):
+        network.sprout()
+    return network.veins + network.outer
+
+
+def _grow_arch(network: "_Network", sources: list[complex], random: Random) -> tuple[list[complex], list[float]]:
+    """A node behind each source, and its calibre. Neighbours join in runs, and each run is drained."""
     arch_height = random.gauss(0.2, 0.13)
     arch = [
         complex(source.real * 0.92 + random.gauss(0, 0.09), min(0.5, random.gauss(arch_height + sag, 0.19)))
@@ -42,23 +58,7 @@ def grow_veins(build: Build, random: Random) -> list[Stroke]:
         for node in run:
             if node != outlet and random.random() < 0.6:
                 network.drain(arch[node], random.uniform(0.35, 0.85))
-
-    for gap, (source, node) in enumerate(zip(sources, arch, strict=True)):
-        if gap in (1, 2, 3):
-            fork = node + (source - node) * random.uniform(0.5, 1) + random.gauss(0, 0.06)
-            calibre = random.uniform(0.15, 0.6)
-            network.add(node, fork, random.uniform(0.4, 0.9), calibre)
-            for side in (-1, 1):  # to the finger on either side
-                finger = fork + complex(side * random.uniform(0, 0.3), random.uniform(0.2, 0.5))
-                network.outer.append(network.vein(fork, finger, calibre * random.uniform(0.3, 0.9), 0.1))
-        else:
-            edge = complex(source.real * 1.25, node.imag + random.gauss(0, 0.4))
-            network.add(node, edge, random.uniform(0.2, 0.8) * calibres[gap], 0.2)
-    for _ in range(random.randint(0, 2)):
-        network.bridge()
-    for _ in range(random.randint(6, 18)):
-        network.sprout()
-    return network.veins + network.outer
+    return arch, calibres
 
 
 class _Network:
@@ -77,8 +77,8 @@ class _Network:
         shallow = random.lognormvariate(0, 0.22)
         widths = (0.019 + 0.021 * first, (0.019 + 0.021 * last) * (1 + depth))
         darkness = (0.25 * first * shallow, 0.25 * last * shallow / (1 + 1.5 * depth))
-        bends = [random.gauss(0, spread * length) for spread in (0.04, 0.02, 0.009)]
-        return Stroke(start, end, widths, darkness, bends)
+        bow, swing, wiggle = (random.gauss(0, spread * length) for spread in (0.04, 0.02, 0.009))
+        return Stroke(start, end, widths, darkness, (bow, swing, wiggle))
 
     def add(self, start: complex, end: complex, first: float, last: float, depth: float = 0.0) -> None:
         self.veins.append(self.vein(start, end, first, last, depth))
@@ -100,6 +100,16 @@ class _Network:
             vein = self.vein(wrist, onward, calibre, calibre, depth)
             self.outer.append(vein._replace(widths=vein.widths[1:] * 2, darkness=vein.darkness[1:] * 2))
             wrist = onward
+
+    def feed(self, node: complex, gap: complex) -> None:
+        """Lead a vein from the arch to a gap between knuckles, where it forks to the finger on either side."""
+        random = self.random
+        fork = node + (gap - node) * random.uniform(0.5, 1) + random.gauss(0, 0.06)
+        calibre = random.uniform(0.15, 0.6)
+        self.add(node, fork, random.uniform(0.4, 0.9), calibre)
+        for side in (-1, 1):
+            finger = fork + complex(side * random.uniform(0, 0.3), random.uniform(0.2, 0.5))
+            self.outer.append(self.vein(fork, finger, calibre * random.uniform(0.3, 0.9), 0.1))
 
     def anywhere(self) -> complex:
         return self.random.choice(self.veins).at(self.random.random())
