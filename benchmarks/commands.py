@@ -83,7 +83,7 @@ def main():
 
         print(f"{'real' if dataset else 'generated'} images{'':26} {'clock s':>11} {'CPU s':>7} {'MB':>6}")
         row("dorsa --help", [*DORSA, "--help"], 5)
-        row("first run: dorsa enroll, compiling", [*DORSA, "enroll", "first", enrolled[0][0]], 1)
+        row("first run: dorsa compare, compiling", [*DORSA, "compare", image, image], 1)
         row(f"dorsa import, {len(enrolled)} images", [*DORSA, "import", manifest], 2, len(enrolled), remove_gallery)
         row("dorsa import again, nothing new", [*DORSA, "import", manifest], 1, len(enrolled))
         row("  only decoding them, on one core", [sys.executable, "-c", DECODE, *(s[0] for s in enrolled)], 1)

@@ -31,8 +31,10 @@ if TYPE_CHECKING:
     )
     from dorsa.matching import Comparison, compare, extract, score_matrix
     from dorsa.template import Template
+    from dorsa.watching import Attempt, watch
 
 __all__ = [
+    "Attempt",
     "Candidate",
     "CaptureError",
     "Comparison",
@@ -56,6 +58,7 @@ __all__ = [
     "evaluate",
     "extract",
     "score_matrix",
+    "watch",
 ]
 
 _HOMES = {
@@ -63,6 +66,7 @@ _HOMES = {
     **dict.fromkeys(("Gallery", "Enrollment", "Verification", "Identification", "Candidate"), "gallery"),
     **dict.fromkeys(("Imported", "StoredSample", "EnrollmentError", "UnknownSubjectError"), "gallery"),
     **dict.fromkeys(("Evaluation", "evaluate"), "evaluation"),
+    **dict.fromkeys(("Attempt", "watch"), "watching"),
     "Template": "template",
 }
 

@@ -107,6 +107,13 @@ def test_replace_does_not_guess_which_samples_are_meant(gallery, shot):
     assert gallery.enroll("cy", shot(4), replace=True).removed == 1
 
 
+def test_no_sample_of_a_hand_outlives_its_deletion_for_want_of_a_side(empty, shot):
+    empty.enroll("ana", shot(1))
+    empty.enroll("ana", shot(1, 1), hand="left")
+    with pytest.raises(dorsa.GalleryError, match=r"no stated side.*sample 1"):
+        empty.delete("ana", hand="left")
+
+
 def test_a_gallery_made_on_enrolment_appears_with_its_first_sample(folder, shot):
     with dorsa.Gallery(folder, create="on_enroll") as gallery:
         with pytest.raises(dorsa.EnrollmentError):

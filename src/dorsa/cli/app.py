@@ -10,7 +10,6 @@ import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -83,8 +82,6 @@ def _application() -> typer.Typer:
     application.callback(help=_keep_examples(_HELP))(_common_options)
     for name in _COMMANDS:
         identifier = f"{name}_" if keyword.iskeyword(name) else name
-        if find_spec(f"dorsa.cli.{identifier}") is None:
-            continue
         command = getattr(import_module(f"dorsa.cli.{identifier}"), identifier)
         application.command(name, help=_keep_examples(inspect.getdoc(command) or ""))(command)
     return application

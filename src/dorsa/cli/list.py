@@ -23,7 +23,7 @@ def list(
 ) -> None:
     """List the subjects, or one subject's samples.
 
-    Samples are counted by hand. "Outdated" and "damaged" ones cannot match: enrol that hand again.
+    Samples are counted by hand. "Outdated" and "damaged" ones cannot match: enrol that hand again, and delete them.
 
     Examples:
       dorsa list --gallery door

@@ -15,7 +15,7 @@ from dorsa.methods import Method
 from dorsa.template import Template
 
 MAX_IMAGES = 256
-"""In one call. They are compared with each other, so the work grows with the square."""
+"""In one call. Far more than one person shows, and few enough to hold and compare with each other."""
 
 Source: TypeAlias = Template | Capture | ImageSource
 
@@ -57,22 +57,6 @@ def offer_of(source: Source, method: Method, *, force: bool, unnamed: str = "the
     return Offer(name, template.features, capture.to_bytes(), int(capture.quality))
 
 
-def _replaced(claim: Claim, subject: Subject) -> set[int]:
-    """The samples that ``replace`` removes. It never guesses: a sample left behind would still open the door."""
-    sides = {row.id: row.record.hand for row in subject.samples if row.record}
-    held = set(sides.values())
-    if claim.hand is None:
-        if len(held) > 1:
-            raise GalleryError(f"say which hand of {subject.name!r} to replace")
-        return set(sides)
-    if claim.hand not in held and None in held:
-        raise GalleryError(
-            f"{subject.name!r} has samples of no stated side, which may be of the {claim.hand} hand: "
-            "delete those, or replace without naming a hand"
-        )
-    return {sample for sample, side in sides.items() if side == claim.hand}
-
-
 def store_offers(
     rows: Rows, offers: Sequence[Offer], claim: Claim, kind: str, judge: Judge, *, replace: bool = False
 ) -> tuple[list[Outcome], int]:
@@ -89,16 +73,14 @@ def store_offers(
         if offer.features not in stored or _says_more(offer, claim, stored[offer.features]):
             new.setdefault(offer.features, offer)
     verdicts = dict(zip(new, judge(list(new.values()), list(kept.values())) if new else (), strict=True))
-    refusals_among(verdicts.values(), claim)
+    refusals_among(verdicts.values(), claim)  # before anything is written
 
     for features, verdict in verdicts.items():
         if isinstance(verdict, EnrollmentError):
             continue
         subject = subject or rows.add_subject(claim.subject)
-        record, capture = (
-            Record(verdict, int(time.time()), new[features].quality, kind, features),
-            new[features].capture,
-        )
+        offer = new[features]
+        record, capture = Record(verdict, int(time.time()), offer.quality, kind, features), offer.capture
         if twin := stored.get(features):
             removed.add(twin.id)
             record, capture = record.completed_by(kept[twin.id]), capture or rows.capture(subject, twin.id)
@@ -106,6 +88,12 @@ def store_offers(
     if subject and removed:
         rows.delete_samples(subject, removed)
     return [_outcome(offer, new, verdicts.get(offer.features)) for offer in offers], len(removed)
+
+
+def _replaced(claim: Claim, subject: Subject) -> set[int]:
+    if claim.hand is None and len({row.record.hand for row in subject.samples if row.record}) > 1:
+        raise GalleryError(f"say which hand of {subject.name!r} to replace")
+    return subject.sample_ids(claim.hand)
 
 
 def _says_more(offer: Offer, claim: Claim, twin: SampleRow) -> bool:

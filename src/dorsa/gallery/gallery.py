@@ -222,7 +222,7 @@ class Gallery:
         side = side_of(hand)
         with self._transaction(write=True) as (rows, _):
             owner = self._subject(rows, subject)
-            doomed = {row.id for row in owner.samples if side is None or (row.record and row.record.hand == side)}
+            doomed = owner.sample_ids(side)
             if side and not doomed:
                 raise GalleryError(f"{owner.name!r} has no samples of the {side} hand")
             if samples is not None:
@@ -273,7 +273,9 @@ class Gallery:
 
     def _features(self, probes: Sequence[Source]) -> list[bytes]:
         require_images(probes)
-        return list(in_parallel(lambda probe: template_of(probe, self._method).features, probes))
+        if len(probes) == 1:  # in place, so that the method can spread it over the cores
+            return [template_of(probes[0], self._method).features]
+        return [template.features for template in in_parallel(lambda probe: template_of(probe, self._method), probes)]
 
     def _subject(self, rows: Rows, subject: str) -> Subject:
         if found := rows.subject(name := subject_id(subject)):

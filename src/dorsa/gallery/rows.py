@@ -80,6 +80,17 @@ class Subject:
         if not self.sound:
             raise GalleryError(f"the row of {self.name!r} is damaged: delete the subject and enrol them again")
 
+    def sample_ids(self, hand: Side | None = None) -> set[int]:
+        """Of all samples, or of one hand's. It never guesses: one that is left behind would still open the door."""
+        if hand is None:
+            return {row.id for row in self.samples}
+        if unsure := [str(row.id) for row in self.samples if row.record and row.record.hand is None]:
+            raise GalleryError(
+                f"{self.name!r} has samples of no stated side, which may be of the {hand} hand too: "
+                f"delete those first (sample {', '.join(unsure)})"
+            )
+        return {row.id for row in self.samples if row.record and row.record.hand == hand}
+
     def usable(self, kind: str) -> dict[int, Record]:
         """The records that can match, by their sample's id."""
         return {row.id: row.record for row in self.samples if row.record and row.record.kind == kind}
