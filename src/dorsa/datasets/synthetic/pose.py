@@ -9,7 +9,7 @@ import numpy as np
 
 from dorsa.datasets.synthetic.outline import WRIST
 
-_SESSION_CARE, _SHOT_CARE = (0.85, 1.4), (0.38, 1.1)
+_SESSION_CARE, _SHOT_CARE = (0.85, 1.15), (0.38, 1.1)
 """The range of factors on every deviation. Most people hold their hand much as before, and a few do not."""
 
 
