@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
 from dorsa.features.checks import FeatureError, require_between
@@ -19,7 +19,7 @@ from dorsa.machine import kernel
 LENGTH = 128
 """Values in a descriptor."""
 
-_LANES, _ROWS = 32 if binding.get_host_cpu_features().get("avx512bw") else 16, 6
+_LANES, _ROWS = 32 if "+avx512bw" in codegen.get_host_cpu_features() else 16, 6
 """Probe and reference descriptors in a tile, whose sums then fit the registers of AVX-512, or of AVX2 and NEON."""
 
 _FAR = 1 << 30
@@ -68,8 +68,8 @@ def _scan(context: Any, tile: Any, rows: Any, energies: Any, out: Any) -> tuple[
     ``tile`` is ``(64, lanes)`` pairs of ``int16``, ``rows`` ``(multiple of 6, 128)`` ``int16``, ``energies``
     their ``int32`` squared lengths, and ``out`` ``(3, lanes)`` ``int32``.
 
-    numba would widen the products to 64 bits, so this is written as LLVM's portable vectors,
-    which become one multiply-and-add of 16-bit pairs wherever the processor has it.
+    numba would widen the products to 64 bits, so this is written as LLVM's portable vectors, which become one
+    multiply-and-add of 16-bit pairs wherever the processor has it.
     """
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from dorsa.features.checks import as_image, require_between
+from dorsa.features.checks import FeatureError, as_image, require_between
 
 STEPS = 3
 """Levels from one scale to its double, as in SIFT."""
@@ -27,6 +27,10 @@ class ScaleSpace:
 
     sigma: float
     """Level ``l`` of each octave has a blur of ``sigma × 2^(l / STEPS)`` in that octave's pixels."""
+
+    def __post_init__(self) -> None:
+        if not all(x.ndim == 3 and len(x) == STEPS + 3 and x.size and x.dtype == np.float32 for x in self.octaves):
+            raise FeatureError(f"each octave is a ({STEPS + 3}, height, width) array of float32")
 
 
 def scale_space(image: np.ndarray | ScaleSpace, sigma: float = 1.6) -> ScaleSpace:

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dorsa
-from dorsa.capture import capture_hand
+from dorsa.capture import Capture, capture_hand
 from dorsa.cli import main
 from dorsa.datasets import Sample, read_dataset
 from dorsa.datasets.synthetic import generate_hand
@@ -56,6 +56,14 @@ def test_a_model_tells_new_people_apart_and_accepts_no_stranger_nor_noise(images
     assert np.mean(matrix[strangers] >= 2) < 0.05
     noise = [replace(others[0][0], pixels=random.integers(0, 256, others[0][0].pixels.shape, np.uint8)) for _ in matrix]
     assert max(matrix[strangers].max(), scores(model, noise, noise)[strangers].max()) < 6
+
+
+def test_neither_one_outline_nor_a_shared_patch_joins_strangers(model_file):
+    frames = np.array([generate_hand(person, size=SIZE) for person in range(50, 62)])
+    frames[:, 80:125, 118:163] = frames[0, 80:125, 118:163]
+    disc = np.hypot(*(np.indices(SIZE) - np.array([105, 141])[:, None, None])) < 52
+    hands = [Capture(frame, disc, 52, (0, 0), 1, 100) for frame in frames]
+    assert scores(model_file, hands, hands)[~np.eye(12, dtype=bool)].max() < 6
 
 
 def test_a_model_file_is_private_and_scores_as_the_model_did(images, model_file, others):

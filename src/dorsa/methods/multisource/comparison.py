@@ -54,9 +54,7 @@ def compare_all(
     tallies = in_parallel(tally, product(range(len(probes)), blocks, range(sources)))
     for probe, block in product(range(len(probes)), blocks):
         hits = sum(next(tallies) for _ in range(sources))
-        scores[probe, block] = (
-            (1 - np.exp2(np.float32(np.log2(_DOUBT)) * hits, dtype=np.float32)).sum(axis=2).min(axis=1)
-        )
+        scores[probe, block] = np.sum(1 - _DOUBT**hits, axis=2).min(axis=1)
     return counts, scores
 
 

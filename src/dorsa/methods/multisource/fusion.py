@@ -10,8 +10,11 @@ import numpy as np
 
 from dorsa.errors import MethodError
 
-_LEAST_LEAD = 0.1
-"""The floor of eq. 13's denominator, in normalised scores. A source then weighs at most 10 times a tied one."""
+_LEAST_LEAD = 0.25
+"""The floor of eq. 13's denominator, in normalised scores, which holds a weight to 4.
+
+Most strangers have no match at all, so under a lower floor one chance match in one source outvotes the other nine.
+"""
 
 _RULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "weighted": lambda scores: (scores * adaptive_weights(scores)[..., None, :]).sum(axis=-1),
