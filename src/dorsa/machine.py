@@ -8,7 +8,7 @@ import logging
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
@@ -70,9 +70,11 @@ if hasattr(os, "register_at_fork"):
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like ``map``, on every core. It reads only a few items ahead, so memory stays flat.
 
-    Called from inside ``work``, it runs in place: the cores are taken already.
+    Called from inside ``work``, it runs in place: the cores are taken already. So does a single item,
+    which leaves the cores to whatever it calls.
     """
-    if cores() == 1 or threading.current_thread().name.startswith(_THREAD_PREFIX):
+    single = isinstance(items, Sized) and len(items) == 1
+    if single or cores() == 1 or threading.current_thread().name.startswith(_THREAD_PREFIX):
         yield from map(work, items)
         return
     running: deque[Future[Result]] = deque()

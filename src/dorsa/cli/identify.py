@@ -47,8 +47,7 @@ def identify(
             except (ImageError, CaptureError) as error:
                 return error
 
-        # Several searches take a core each; a single one spreads over all of them.
-        answers = in_parallel(answer, attempts) if len(attempts) > 1 else map(answer, attempts)
+        answers = in_parallel(answer, attempts)
         for attempt, result in zip(attempts, progress(answers, "Identifying", len(attempts)), strict=True):
             label = {"images": attempt} if together else {"image": attempt[0]}
             if isinstance(result, Exception):

@@ -273,8 +273,6 @@ class Gallery:
 
     def _features(self, probes: Sequence[Source]) -> list[bytes]:
         require_images(probes)
-        if len(probes) == 1:  # in place, so that the method can spread it over the cores
-            return [template_of(probes[0], self._method).features]
         return [template.features for template in in_parallel(lambda probe: template_of(probe, self._method), probes)]
 
     def _subject(self, rows: Rows, subject: str) -> Subject:

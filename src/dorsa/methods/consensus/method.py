@@ -76,7 +76,7 @@ class Consensus:
         def fill(block: tuple[slice, slice]) -> None:
             scores[block] = self._scores(records(probes[block[0]]), records(references[block[1]]))
 
-        list(in_parallel(fill, blocks) if len(blocks) > 1 else map(fill, blocks))
+        list(in_parallel(fill, blocks))
         return scores
 
     def keypoints(self, capture: Capture) -> np.ndarray:
@@ -104,11 +104,8 @@ class Consensus:
         votes, poses = vote_matrix(probes, references, self.options.gate)
         scores = self.options.vote_weight * votes
         for row, column in np.argwhere(votes >= self.options.gate).tolist():
-            maps, pose = [_map_of(probes[row]), _map_of(references[column])], poses[row, column]
-            if pose[0, 0] * pose[1, 1] - pose[0, 1] * pose[1, 0] < 1:  # count cells on the smaller of the two
-                maps, pose = maps[::-1], cv2.invertAffineTransform(pose)
-            fixed, bent, _ = align(maps[0], maps[1], pose)
-            scores[row, column] = raw_score(fixed, bent, scores[row, column])
+            maps = aligned(probes[row], references[column], poses[row, column])
+            scores[row, column] = raw_score(*maps, scores[row, column])
         return scores
 
 
@@ -120,6 +117,13 @@ def describe(capture: Capture, options: Options) -> tuple[VeinMap, Keypoints, np
     if len(keypoints.points) < _LEAST_KEYPOINTS:
         raise CaptureError(Reason.NO_VEINS)
     return veins, keypoints, patches(smooth, keypoints)
+
+
+def aligned(probe: np.void, reference: np.void, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two records' vein maps on the grid of the one in which the hand is smaller, so that size inflates nothing."""
+    if pose[0, 0] * pose[1, 1] - pose[0, 1] * pose[1, 0] < 1:
+        probe, reference, pose = reference, probe, cv2.invertAffineTransform(pose)
+    return align(_map_of(probe), _map_of(reference), pose)[:2]
 
 
 def _map_of(record: np.void) -> np.ndarray:
