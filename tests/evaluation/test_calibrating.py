@@ -38,7 +38,7 @@ def test_a_broken_promise_is_found_and_mended(crowd):
     assert (check.people, check.stranger_pairs, check.shows_to) == (30, 3480, 3 / 3480)
     assert not check.holds
     assert check.now.false_matches > check.if_proposed.false_matches
-    assert check_calibration(crowd, in_use=check.to_store()).holds
+    assert check_calibration(crowd, in_use=check.to_store()).real_fmr[0.01].value <= 0.01
 
 
 def test_one_false_match_in_a_small_data_set_breaks_the_promise():

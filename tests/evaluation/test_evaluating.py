@@ -129,6 +129,10 @@ def test_no_rate_is_promised_with_changed_options(few):
         assert "No false-match rate is promised" in found.notes[0]
 
 
+def test_images_that_a_pattern_leaves_out_are_noted(few):
+    assert evaluate(few.root, pattern="{subject}/left/{session}/*").notes[0].startswith("24 images passed over")
+
+
 def test_calibration_makes_no_ties():
     calibration, raw = Calibration((10, 20, 25), (0, 1, 2)), np.arange(40, dtype=np.float32)[None]
     scores = _without_ties(calibration, raw)

@@ -18,6 +18,9 @@ LABEL_NAMES = {
 }
 """What a manifest's header or a pattern may call each label, in lower case and without spaces or underscores."""
 
+UNLABELLED = "does not fit"
+"""How the reason begins for passing over an image, as against a stray file."""
+
 
 @dataclass(frozen=True, slots=True)
 class Sample:

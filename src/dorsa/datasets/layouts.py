@@ -39,7 +39,7 @@ _GROUP = re.compile(
 _PERSON_IN_NAME = re.compile(r"(?<![a-z])(?:p|person|subj(?:ect)?|user|id)[-_ ]?(\d{1,5})(?![\da-z])", re.IGNORECASE)
 _SESSION_IN_NAME = re.compile(r"(?<![a-z])(?:session|visit)[-_ ]?(\d+)", re.IGNORECASE)
 _SIDE_IN_NAME = re.compile(r"(?<![a-z])(left|right|l|r)(?:[-_ ]?hands?)?(?![a-z])", re.IGNORECASE)
-_COUNTED_NAME = re.compile(r"(.*?[^\W_].*?)[\W_]*(?<!\d)(\d{1,2})")
+_COUNTED_NAME = re.compile(r"(\D+|.+[\W_])(\d{1,4})\)?")
 _WORD = re.compile(r"(?!first|second|third|enrol|probe|ref|test|fist|open|(?:one|two|three|near|far)$)\D{3,}")
 """One that could be a person's name, and is no usual word for a shot."""
 
@@ -102,12 +102,8 @@ def _subject_folder(root: Path, folder: PurePosixPath, files: list[PurePosixPath
         elif session is None and _SESSION.fullmatch(part):
             session = part
         else:
-            raise _unclear(
-                root,
-                f"in {folder}, either folder could be the person",
-                "{session}/{subject}/*",
-                "{subject}/{session}/*",
-            )
+            doubt = f"in {folder}, either folder could be the person"
+            raise _unclear(root, doubt, "{session}/{subject}/*", "{subject}/{session}/*")
     sides = [{SIDES[word.lower()] for word in _SIDE_IN_NAME.findall(file.stem)} for file in files]
     sided = hand is None and 2 * sum(len(side) == 1 for side in sides) > len(files)
     return [
@@ -140,7 +136,7 @@ def _sign_of_a_crowd(files: list[PurePosixPath], owners: Counter[str]) -> str | 
 
 def _bare(stem: str) -> str:
     """A file's name without its hand and session."""
-    return _SESSION_IN_NAME.sub("", _SIDE_IN_NAME.sub("", stem)).strip("-_ ").casefold()
+    return _SESSION_IN_NAME.sub("_", _SIDE_IN_NAME.sub("_", stem)).strip("-_ ").casefold()
 
 
 def _may_be_subject(folder: str) -> bool:

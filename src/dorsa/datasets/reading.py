@@ -3,7 +3,7 @@
 import os
 from pathlib import Path, PurePosixPath
 
-from dorsa.datasets.dataset import Dataset, PassedOver, Sample, in_natural_order
+from dorsa.datasets.dataset import UNLABELLED, Dataset, PassedOver, Sample, in_natural_order
 from dorsa.datasets.layouts import label_by_layout
 from dorsa.datasets.manifest import read_manifest
 from dorsa.datasets.patterns import label_by_pattern
@@ -55,7 +55,7 @@ def _read_folder(root: Path, pattern: str | None) -> Dataset:
         if not samples:
             raise DatasetError(f"the pattern {pattern} fits no image in {root}, where the first is {names[0]}")
     unlabelled = {root / name for name in names} - {sample.path for sample in samples}
-    passed_over += [PassedOver(path, f"does not fit {layout}") for path in unlabelled]
+    passed_over += [PassedOver(path, f"{UNLABELLED} {layout}") for path in unlabelled]
     return Dataset(root, in_natural_order(samples), tuple(sorted(passed_over)), layout)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dorsa.capture import CaptureOptions
 from dorsa.datasets import Dataset
-from dorsa.datasets.dataset import counted
+from dorsa.datasets.dataset import UNLABELLED, counted
 from dorsa.errors import DatasetError, MethodError
 from dorsa.evaluation.audit import Finding, audit
 from dorsa.evaluation.comparisons import HandChoice
@@ -32,6 +32,10 @@ class Study:
 
     def notes(self) -> list[str]:
         notes = []
+        dataset = self.bench.labels.dataset
+        if left_out := [stray for stray in dataset.passed_over if stray.reason.startswith(UNLABELLED)]:
+            first = f"{dataset.name_of(left_out[0].path)}, which {left_out[0].reason}"
+            notes.append(f"{counted(len(left_out), 'image')} passed over, such as {first}.")
         if self.findings:
             notes.append(
                 f"{counted(len(self.findings), 'finding')} of label errors or duplicates may distort the rates."
