@@ -12,8 +12,8 @@ from dorsa.template import Template
 _WIDTH = 0.035
 """Hand radii: the standard deviation of an ordinary vein's profile."""
 
-_FAINT, _PLAIN = 0.007, 0.025
-"""Curvature across a valley, × width² ÷ brightness, at which a vein starts to show and that makes it plain."""
+_FAINT, _PLAIN = 0.005, 0.02
+"""Curvature of log brightness across a valley, × width², at which a vein starts to show and that makes it plain."""
 
 
 def captured(template: Template) -> Capture:
@@ -29,13 +29,14 @@ def vein_map(capture: Capture) -> np.ndarray:
     """
     sigma, skin = _WIDTH * capture.radius, capture.skin.astype(np.float32)
     lit, cover = (
-        cv2.GaussianBlur(plane, (0, 0), 0.8 * sigma, borderType=cv2.BORDER_CONSTANT)
+        cv2.GaussianBlur(plane, (0, 0), sigma, borderType=cv2.BORDER_CONSTANT)
         for plane in (capture.pixels * skin, skin)
     )
-    smooth = lit / (cover + 1e-3)
+    smooth = np.log(lit / (cover + 1e-3) + np.float32(0.02 * lit.max() + 1e-3))
     xx, yy, xy = (cv2.Sobel(smooth, -1, *orders, scale=0.25) for orders in ((2, 0), (0, 2), (1, 1)))
-    curvature = ((xx + yy) / 2 + np.hypot((xx - yy) / 2, xy)) * sigma**2 / (smooth + 10)
-    inside = np.clip((cover - 0.95) * 20, 0, 1)
+    mean, spread = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
+    curvature = (mean + spread - 0.5 * np.abs(mean - spread)) * sigma**2  # across a line, less that along it
+    inside = np.clip((cover - 0.98) * 50, 0, 1)
     return (1 - np.exp(-np.maximum(curvature - _FAINT, 0) / _PLAIN)) * inside
 
 
