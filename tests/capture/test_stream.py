@@ -89,6 +89,12 @@ def test_a_video_file_keeps_its_own_rate_under_any_name(tmp_path, monkeypatch, n
     assert [frame.clock for frame in frames] == pytest.approx([0, 0.1, 0.2])
 
 
+def test_a_text_file_is_no_video(tmp_path):
+    (path := tmp_path / "notes.txt").write_text("some words\n" * 500)
+    with pytest.raises(ImageError, match="neither a video"):
+        read_frames(path)
+
+
 def test_a_video_name_that_is_not_utf8_is_refused(tmp_path):
     (path := tmp_path / os.fsdecode(b"\xff.mp4")).write_bytes(bytes(99))
     with pytest.raises(ImageError, match="UTF-8"):

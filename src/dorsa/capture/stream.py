@@ -22,6 +22,9 @@ FrameSource: TypeAlias = int | str | os.PathLike[str] | Iterable[ImageSource]
 _CHUNK = 2**18
 """Bytes asked for at a time. A pipe gives what it has."""
 
+_TEXT_AS_VIDEO = int.from_bytes(b"ansi", "little")
+"""The codec by which FFmpeg would play a text file."""
+
 _PIPE_PATIENCE = 2.0
 """Seconds for which a recording in a pipe may be held back before it loses frames."""
 
@@ -76,7 +79,7 @@ def _video(path: Path, name: str) -> Iterator[Frame]:
     if any("\ud800" <= letter <= "\udfff" for letter in str(path)):  # OpenCV would crash
         raise ImageError(f"cannot read {name}: a video's path must be valid UTF-8")
     video = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
-    if not video.isOpened():
+    if not video.isOpened() or video.get(cv2.CAP_PROP_FOURCC) == _TEXT_AS_VIDEO:
         raise ImageError(f"cannot read {name}: it is damaged, or neither a video nor MJPEG")
     if video.get(cv2.CAP_PROP_FRAME_WIDTH) * video.get(cv2.CAP_PROP_FRAME_HEIGHT) > MAX_PIXELS:
         raise ImageError(f"cannot read {name}: its frames have more than the limit of {MAX_PIXELS:,} pixels")

@@ -18,7 +18,7 @@ _STRANGER = _ENROLLED + 1
 
 
 def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to leave it all.")] = Path("dorsa-demo"),
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to leave it all.")] = Path("dorsa-demo"),
 ) -> None:
     """See it work, with no camera and no data.
 

@@ -15,7 +15,7 @@ _SOURCE = "A camera's number or device, a video file, or - for MJPEG on stdin. B
 
 def watch(
     gallery: GalleryPath,
-    source: Annotated[str | None, typer.Argument(metavar="[SOURCE]", help=_SOURCE)] = None,
+    source: Annotated[str | None, typer.Argument(metavar="SOURCE", help=_SOURCE)] = None,
     fpir: Fpir = DEFAULT_FPIR,
     fmr: Fmr = DEFAULT_FMR,
     json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
