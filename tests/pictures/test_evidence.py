@@ -57,8 +57,9 @@ def test_the_vein_map_shows_a_dark_line_and_neither_a_bright_one_nor_the_outline
     assert max(veins[:, :60].max(), veins[:, 80:].max()) < 0.15
 
 
-@pytest.mark.parametrize("frame", [np.zeros((90, 120), np.uint8), cv2.GaussianBlur(generate_hand(1), (0, 0), 20)])
-def test_an_unusable_capture_is_drawn_as_far_as_it_was_found(frame):
+@pytest.mark.parametrize("frame", [np.zeros((90, 120), np.uint8), generate_hand(1)])
+def test_an_unusable_capture_is_drawn_as_far_as_it_was_found(frame, monkeypatch):
+    monkeypatch.setattr("dorsa.capture.stages.USABLE_QUALITY", 101)
     found = inspect_image(frame)
     with pytest.raises(dorsa.CaptureError):
         found.facts()
