@@ -7,7 +7,7 @@ from pathlib import Path
 from dorsa.datasets import Dataset
 from dorsa.errors import DatasetError, MethodError
 from dorsa.evaluation.report.content import file_stem
-from dorsa.methods import METHOD_NAMES, Method, MethodSource, UncalibratedError, load_method, settings_of
+from dorsa.methods import METHOD_NAMES, Method, MethodSource, Trained, UncalibratedError, load_method, settings_of
 from dorsa.scoring.calibration import Calibration
 
 
@@ -55,6 +55,6 @@ def calibration_of(method: Method) -> Calibration | None:
 
 def require_unseen(name: str, method: Method, dataset: Dataset) -> None:
     """A model looks better than it is on the people it was trained on."""
-    if hasattr(method, "trained_on") and (seen := method.trained_on(dataset.samples)):
+    if isinstance(method, Trained) and (seen := method.trained_on(dataset.samples)):
         listed = ", ".join(seen[:3]) + (", …" if len(seen) > 3 else "")
         raise DatasetError(f"{name} was trained on {len(seen):,} of these people ({listed}): test it on others")

@@ -26,7 +26,8 @@ class Trials:
     @classmethod
     def of(cls, scores: np.ndarray, probe_people: np.ndarray, reference_people: np.ndarray | None = None) -> "Trials":
         others = probe_people if reference_people is None else reference_people
-        return cls(scores, probe_people, others, np.ones(len(scores))).taken(np.argsort(scores))
+        order = np.argsort(scores)
+        return cls(scores[order], probe_people[order], others[order], np.ones(len(scores)))
 
     @property
     def total(self) -> int:
@@ -40,6 +41,8 @@ class Trials:
         return self.counts * copies[self.probe_people] * others
 
     def joined(self, other: "Trials") -> "Trials":
+        if not len(self.scores):
+            return other.thinned(_MOST_KEPT)
         both = Trials(*(np.r_[getattr(self, f.name), getattr(other, f.name)] for f in fields(self)))
         return both.taken(np.argsort(both.scores, kind="stable")).thinned(_MOST_KEPT)
 
@@ -81,8 +84,8 @@ def verifications(comparisons: Comparisons, *, same_side: bool = False) -> tuple
     hands, columns = comparisons.hands, comparisons.reference_hands
 
     def trials(scores: np.ndarray, rows: np.ndarray, chosen: np.ndarray) -> Trials:
-        row, column = np.nonzero(chosen)
-        return Trials.of(scores[chosen], hands.people[rows[row]], hands.people[columns[column]])
+        people = np.broadcast_arrays(hands.people[rows, None], hands.people[columns])
+        return Trials.of(scores[chosen], people[0][chosen], people[1][chosen])
 
     genuine = impostor = Trials.of(np.zeros(0, np.float32), np.zeros(0, np.int32))
     for block in _blocks(comparisons):

@@ -21,7 +21,9 @@ from dorsa.evaluation.workbench import Workbench, empty_scores
 
 _MOST_ENROLLED = 9
 _LAST_RANK = 10
-_HESSIAN_SETTINGS = ((500, "kmeans"), (700, "kmeans"), (1000, "kmeans"), (1000, "strength"))
+_HESSIAN_SETTINGS = ((500, "kmeans"), (700, "kmeans"), (1000, "kmeans"), (500, "strength"))
+"""The paper's three, then the strongest points, at the count where thinning matters most."""
+
 _RULES = ("sum", "product", "max", "min")
 
 

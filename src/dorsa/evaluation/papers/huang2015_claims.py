@@ -67,10 +67,11 @@ def _tissue(bench: Workbench, method: Any, pairs: Split) -> Table:
 
 
 def _raw_image(bench: Workbench, method: Any, split: Split, counts: MatchCounts) -> Table:
-    dog, found = counts_of(bench, variant(method, sources="dog"), split)
+    raw = variant(method, sources="dog", **{"relief.shading": 0, "relief.contrast": 0})
+    dog, found = counts_of(bench, raw, split)
     keypoints = mean_keypoints(bench, method, split)
     rows = [
-        ("The image", found["dog"], share(rank_one(dog.fused()))),
+        ("The raw image", found["dog"], share(rank_one(dog.fused()))),
         ("All maps", sum(keypoints[name] for name in counts.maps), share(rank_one(counts.fused(*counts.maps)))),
     ]
     caption = f"DoG on the image and on its maps, {split.enrolled} enrolled"
