@@ -61,8 +61,9 @@ def main():
     for images in (200, 1000, 5000):
         comparisons = all_pairs(images)
         mated = comparisons.probe_hands[:, None] == comparisons.reference_hands
-        ours, whole = seconds(verification_errors, comparisons, 1e-3), seconds(measure, comparisons)
-        theirs = seconds(roc_curve, mated.ravel(), comparisons.scores.ravel())
+        ours = min(seconds(verification_errors, comparisons, 1e-3) for _ in range(3))
+        theirs = min(seconds(roc_curve, mated.ravel(), comparisons.scores.ravel()) for _ in range(3))
+        whole = seconds(measure, comparisons)
         print(
             f"{images**2:>10,} pairs: EER {ours:.3f} s, {theirs / ours:.1f}× faster than roc_curve; "
             f"every metric with its interval {whole:.1f} s"
