@@ -2,7 +2,7 @@
 
     pip install -e ".[train]" && python scripts/train_cleaner.py
 
-It takes about 10 minutes on one core. No real image goes into it.
+It takes about 2 minutes on one core. No real image goes into it.
 Learn the projection and calibrate the method again afterwards.
 """
 
@@ -20,23 +20,33 @@ from dorsa.machine import in_parallel
 from dorsa.methods.consensus.relief import CLEANER, contrast_of, network_input, plain_relief
 from dorsa.methods.consensus.veins import RADIUS
 
-HANDS, STEPS, BATCH = 6_000, 24_000, 32
+HANDS, STEPS, BATCH = 2_500, 6_000, 32
+"""Longer training fits generated skin better, and real skin worse."""
+
 CHANNELS = (12, 16)
 
 PATCH, BORDER = 32, 3
 """The side of what the network is shown, and the edge of it that the loss leaves out, in pixels of the relief."""
 
+
+def burnt_out(frame: np.ndarray, radius: float, rng: np.random.Generator) -> np.ndarray:
+    """Up to two thirds of the skin is white."""
+    return frame / np.quantile(frame[::4, ::4][frame[::4, ::4] > 0.3 * frame.max()], rng.uniform(0.33, 0.95))
+
+
 KEPT = {damage.side_light: 0.2, damage.shadow: 0.1, damage.tone_curve: 0.2, damage.defocus: 0.15}
 """Changes that are in the truth as well, with their chances."""
 
 REMOVED = {
-    damage.hair: 0.45,
+    damage.hair: 0.35,
+    damage.combed_hair: 0.08,
     damage.pen_marks: 0.15,
     damage.highlights: 0.1,
     damage.dust: 0.15,
     damage.caption: 0.1,
     damage.column_gains: 0.15,
     damage.dim_light: 0.05,
+    burnt_out: 0.15,
     damage.noise: 0.4,
     damage.dead_pixels: 0.05,
     damage.compression: 0.15,
@@ -61,7 +71,8 @@ def example(seed: int) -> np.ndarray:
     framing = Framing(zoom=rng.uniform(1.2, 1.9), turn=rng.uniform(0, 360))
     hand = render_hand(10**6 + seed, size=(side, side), framing=framing)
     radius, smooth = 4.0 * RADIUS, blurred(hand.brightness, 8) + 1e-3
-    skin = blurred(cv2.morphologyEx(hand.brightness, cv2.MORPH_CLOSE, np.ones((5, 5))), 1)  # without its own hair
+    # The closing takes the hand's own hair away.
+    skin = blurred(cv2.morphologyEx(hand.brightness, cv2.MORPH_CLOSE, np.ones((5, 5))), 1)
     frame = textured(smooth * (skin / smooth) ** rng.uniform(0.4, 1.3), radius, rng)
     stages = []
     for chances in (KEPT, REMOVED):

@@ -19,7 +19,7 @@ from dorsa.datasets.synthetic.damage import exposed
 from dorsa.datasets.synthetic.scenes import random_scene
 from dorsa.machine import in_parallel
 
-SCENES, STEPS, BATCH = 32_000, 18_000, 32
+SCENES, STEPS, BATCH = 40_000, 16_000, 32
 CHANNELS = (12, 24, 32, 48)
 
 OCTAVES = 5
@@ -56,7 +56,7 @@ def loss(outputs: torch.Tensor, truths: torch.Tensor) -> torch.Tensor:
     weights = 1 + limb * 0.25 / (limb.mean((2, 3), keepdim=True) + 0.05) + (limb - skin).clamp(0)
     masks = functional.binary_cross_entropy_with_logits(outputs[:, :3], truths[:, :3], weights)
     octaves_off = outputs[:, 3:] - ((size - 1) * OCTAVES - np.log2(USUAL_RADIUS))
-    return masks + 0.5 * (octaves_off.abs() * back).mean()
+    return masks + 0.8 * (octaves_off.abs() * back).mean()
 
 
 if __name__ == "__main__":

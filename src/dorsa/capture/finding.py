@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from dorsa.capture.segmenting import SIDE, segment
+from dorsa.capture.segmenting import SIDE, Segments, segment
 from dorsa.errors import CaptureError, Reason
 
 _LEAST_SEEN_RADIUS = 0.17 * SIDE
@@ -15,11 +15,19 @@ _LEAST_SEEN_RADIUS = 0.17 * SIDE
 _CLOSER_LOOK = 2.3
 """Half the side of that look, in radii."""
 
-_SURE = 2.0
-"""Log odds that the back of a hand must reach somewhere."""
+_POSSIBLE, _SURE, _SURE_UP_CLOSE = -1.0, 2.8, 5.5
+"""Log odds from which a place may be the back of a hand, and that a true one must reach somewhere. The closer look
+asks for more: it is aimed at whatever in the whole frame is most like a hand, and a hand then fills it."""
 
-_SECOND_HAND = 0.4
-"""Another back counts as a second hand from this share of the first's area."""
+_SECOND_HAND = 0.15
+"""Another back counts as a second hand from this share of the first's support."""
+
+_AGREEING = 1.2
+"""The inscribed circle is the steadier measure of size. It is used while it lies within this factor of how large
+the hand looks to the network."""
+
+_APPARENT_DOUBT = 1.35
+"""Otherwise the network's figure is, and it may be off by this factor."""
 
 _REACH = 2.1
 """Radii from the centre within which skin belongs to the hand: it takes in the wrist, and leaves out the forearm."""
@@ -29,7 +37,6 @@ _REACH = 2.1
 class Hand:
     """Where a hand lies. Lengths are in pixels of the frame."""
 
-    centre: complex
     radius: float
     doubt: float
     """The radius may be this many times too large or too small."""
@@ -47,47 +54,55 @@ def find_hand(frame: np.ndarray) -> Hand:
     Raises:
         CaptureError: There is none, or more than one.
     """
-    hand = _look(frame, 0j)
-    if hand.radius * SIDE / math.sqrt(frame.size) >= _LEAST_SEEN_RADIUS:
-        return hand
-    half = _CLOSER_LOOK * hand.radius * hand.doubt
-    left, top = max(int(hand.centre.real - half), 0), max(int(hand.centre.imag - half), 0)
-    return _look(
-        frame[top : int(hand.centre.imag + half) + 1, left : int(hand.centre.real + half) + 1], complex(left, top)
-    )
+    segments = segment(frame)
+    back = _likeliest_back(segments.back)
+    radius = float(np.median(segments.radius[back]))
+    if radius * SIDE / math.sqrt(frame.size) >= _LEAST_SEEN_RADIUS:
+        return _measured(segments, back, _SURE, 0j, frame.shape)
+    middle = (np.argwhere(back).mean(axis=0) + 0.5) * frame.shape / back.shape
+    top, left = np.maximum(middle - _CLOSER_LOOK * radius, 0).astype(int).tolist()
+    bottom, right = (middle + _CLOSER_LOOK * radius + 1).astype(int)
+    view = frame[top:bottom, left:right]
+    segments = segment(view)
+    return _measured(segments, _likeliest_back(segments.back), _SURE_UP_CLOSE, complex(left, top), view.shape)
 
 
 def whole_frame(frame: np.ndarray) -> Hand:
     """The frame itself, taken for a hand."""
     extent = complex(*frame.shape[::-1])
-    return Hand(extent / 2, min(frame.shape) / 2, 1.0, np.ones((1, 1), np.float32), 0j, extent)
+    return Hand(min(frame.shape) / 2, 1.0, np.ones((1, 1), np.float32), 0j, extent)
 
 
-def _look(view: np.ndarray, corner: complex) -> Hand:
-    height, width = view.shape
-    limb, skin, back, _ = segment(view)
-    zoom = min(1.5 * SIDE / math.sqrt(view.size), 8 * SIDE / max(view.shape))
-    size = max(round(width * zoom), 1), max(round(height * zoom), 1)  # square pixels again, and finer
-    limb, skin, back = (cv2.resize(plane, size) for plane in (limb, skin, _only_back(back)))
-    outline = _outline_around(limb > 0, back > 0)
-    silhouette = cv2.fillPoly(np.zeros(limb.shape, np.uint8), [outline], 1)
-    centre, radius, doubt = _largest_circle(silhouette, back > 0)
-    within_reach = np.zeros_like(silhouette)
-    cv2.circle(within_reach, (int(centre.real), int(centre.imag)), int(_REACH * radius * doubt), 1, -1)
-    skin = np.where(silhouette & within_reach, skin, np.minimum(skin, -1))
-    return Hand(corner + (centre + 0.5 + 0.5j) / zoom, radius / zoom, doubt, skin, corner, complex(width, height))
-
-
-def _only_back(odds: np.ndarray) -> np.ndarray:
-    """The log odds of the back of a hand, with all but the one true hand struck out."""
-    count, labels = cv2.connectedComponents((odds > 0).view(np.uint8))
-    sure_areas = np.bincount(labels[odds > _SURE], minlength=count + 1)
-    second, first = np.argsort(sure_areas)[-2:]
-    if sure_areas[first] == 0:
+def _likeliest_back(odds: np.ndarray) -> np.ndarray:
+    """``bool``: of the patches that may be the back of a hand, the one with the most in its favour."""
+    count, labels = cv2.connectedComponents((odds > _POSSIBLE).view(np.uint8))
+    if count == 1:
         raise CaptureError(Reason.NO_HAND)
-    if sure_areas[second] > _SECOND_HAND * sure_areas[first]:
+    support = np.bincount(labels.ravel(), np.square(np.maximum(odds - _POSSIBLE, 0)).ravel())
+    second, first = np.argsort(support)[-2:]
+    if support[second] > _SECOND_HAND * support[first] and odds[labels == second].max() > _SURE:
         raise CaptureError(Reason.SEVERAL_HANDS)
-    return np.where(labels == first, odds, np.minimum(odds, -1))
+    return labels == first
+
+
+def _measured(segments: Segments, back: np.ndarray, sure: float, corner: complex, shape: tuple[int, ...]) -> Hand:
+    """The hand around that back, in a view of that shape which begins at ``corner``."""
+    if segments.back[back].max() < sure:
+        raise CaptureError(Reason.NO_HAND)
+    height, width = shape
+    zoom = min(1.5 * SIDE / math.sqrt(height * width), 8 * SIDE / max(shape))
+    apparent = float(np.median(segments.radius[back])) * zoom
+    size = max(round(width * zoom), 1), max(round(height * zoom), 1)  # square pixels again, and finer
+    limb, skin, back = (cv2.resize(plane, size) for plane in (segments.limb, segments.skin, back - np.float32(0.5)))
+
+    silhouette = np.zeros(limb.shape, np.uint8)
+    cv2.fillPoly(silhouette, [_outline_around(limb > 0, back > 0)], 1)
+    centre, radius = _widest_place(silhouette, back > 0)
+    radius, doubt = (radius, 1.0) if 1 / _AGREEING < radius / apparent < _AGREEING else (apparent, _APPARENT_DOUBT)
+    within_reach = np.zeros_like(silhouette)
+    cv2.circle(within_reach, centre, int(_REACH * radius), 1, -1)
+    skin = np.where(silhouette & within_reach, skin, np.minimum(skin, -1))
+    return Hand(radius / zoom, doubt, skin, corner, complex(width, height))
 
 
 def _outline_around(limb: np.ndarray, back: np.ndarray) -> np.ndarray:
@@ -101,21 +116,16 @@ def _outline_around(limb: np.ndarray, back: np.ndarray) -> np.ndarray:
     ]
 
 
-def _largest_circle(silhouette: np.ndarray, back: np.ndarray) -> tuple[complex, float, float]:
-    """The centre, radius and doubt of the largest circle in the hand, which the frame's edge does not stop.
+def _widest_place(silhouette: np.ndarray, back: np.ndarray) -> tuple[tuple[int, int], float]:
+    """The centre and radius of the largest circle in the hand, which the frame's edge does not stop.
 
-    A circle that touches the outline on opposite sides spans the hand. Any other leaves the hand's width open:
-    the radius is then at least that of the circle that fits in the frame, and is taken to be at most twice that.
+    The radius is 0 unless that circle spans the hand: otherwise the frame hides how wide the hand is.
     """
-    to_outline = cv2.distanceTransform(silhouette, cv2.DIST_L2, cv2.DIST_MASK_5)
-    y, x = (np.minimum(np.arange(side), np.arange(side)[::-1]).astype(np.float32) + 0.5 for side in silhouette.shape)
-    mask = back.view(np.uint8)
-    _, least, _, inner = cv2.minMaxLoc(np.minimum(to_outline, np.minimum(y[:, None], x)), mask)
-    _, most, _, outer = cv2.minMaxLoc(to_outline, mask)
-    if most < 1.05 * least or (most < 2.5 * least and _spans(silhouette, complex(*outer), most)):
-        return complex(*inner), most, 1.0
-    doubt = math.sqrt(min(most / least, 2))
-    return complex(*inner), least * doubt, doubt
+    _, radius, _, (x, y) = cv2.minMaxLoc(cv2.distanceTransform(silhouette, cv2.DIST_L2, 5), back.view(np.uint8))
+    if radius < max(silhouette.shape) and _spans(silhouette, complex(x, y), radius):
+        return (x, y), radius
+    middle_y, middle_x = np.argwhere(back).mean(axis=0).astype(int).tolist()
+    return (middle_x, middle_y), 0.0
 
 
 def _spans(silhouette: np.ndarray, centre: complex, radius: float) -> bool:
@@ -124,4 +134,4 @@ def _spans(silhouette: np.ndarray, centre: complex, radius: float) -> bool:
     x, y = np.rint(ring.real).astype(int), np.rint(ring.imag).astype(int)
     seen = (x >= 0) & (y >= 0) & (x < silhouette.shape[1]) & (y < silhouette.shape[0])
     touches = (ring[seen][silhouette[y[seen], x[seen]] == 0] - centre) / (1.12 * radius)
-    return bool((np.outer(touches, touches.conj()).real < -0.9).any())
+    return bool((np.outer(touches, touches.conj()).real < -0.92).any())

@@ -17,8 +17,11 @@ _RIM = np.ones((11, 11), np.uint8)
 
 _SECOND_DIFFERENCE = np.array([1, -2, 1], np.float32)
 
-_NOISE_IN_DETAIL = 0.24
-"""The detail that white noise of unit deviation shows."""
+_NOISE_IN_DETAIL = 0.3
+"""The detail that sensor noise of unit deviation shows."""
+
+_SKIN_GRAIN = 0.45
+"""Sharp skin shows this much noise by itself, so less is no merit."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Assessment:
         """0 to 100, roughly in proportion to the score that the hand will reach against a good reference."""
         extent = min(self.area / 3, 1)
         contrast = min(self.detail / 0.4, 1)
-        clarity = 1 / (1 + (self.noise / (1.3 * self.detail + 1e-6)) ** 1.5)
+        clarity = 1 / (1 + (max(self.noise, _SKIN_GRAIN) / (1.3 * self.detail + 1e-6)) ** 1.5)
         sharpness = min(max((self.detail / (self.relief + 1e-6) - 0.6) / 0.8, 0), 1)
         return round(100 * extent * contrast * clarity * sharpness)
 

@@ -70,9 +70,13 @@ class Calibration:
         order = np.argsort(raw)[::-1]
         falling, (first, second) = np.asarray(raw, float)[order], pairs.reshape(2, -1)[:, order]
 
+        starts = np.flatnonzero(np.diff(falling, prepend=np.inf))
+
         def quantiles(copies: np.ndarray) -> np.ndarray:
-            above = np.cumsum(copies[first] * copies[second])
-            return falling[np.searchsorted(above, above[-1] * 10.0**-levels)]
+            """For each level, the lowest raw score that no more than its share reaches, ties included."""
+            reaching = np.add.reduceat(copies[first] * copies[second], starts).cumsum()
+            last = np.searchsorted(reaching, reaching[-1] * 10.0**-levels, side="right") - 1
+            return falling[starts[np.maximum(last, 0)]]
 
         evenly = np.full(len(people), 1 / len(people))
         resampled = [

@@ -21,6 +21,14 @@ def hair(frame: np.ndarray, radius: float, rng: Generator) -> np.ndarray:
     return frame * (1 - rng.uniform(0.15, 0.6) * blurred(ink, radius / rng.uniform(150, 350)))
 
 
+def combed_hair(frame: np.ndarray, radius: float, rng: Generator) -> np.ndarray:
+    """Short hair that lies one way, in patches, and fades out along its length and out of focus."""
+    count = int(rng.uniform(60, 300) * frame.size / radius**2)
+    ink = strands(frame.shape, count, radius * rng.uniform(0.1, 0.25), radius / 190, 0.12, rng, rng.uniform(0.1, 0.5))
+    shades = np.exp(0.5 * blotches(frame.shape, radius / 12, rng) + 0.6 * blotches(frame.shape, radius, rng))
+    return frame * np.exp(-rng.uniform(0.06, 0.3) * blurred(ink * shades, radius / rng.uniform(70, 250)))
+
+
 def pen_marks(frame: np.ndarray, radius: float, rng: Generator) -> np.ndarray:
     count = int(rng.uniform(0.5, 1.2) * frame.size / radius**2) + 1
     ink = strands(frame.shape, count, radius, radius * rng.uniform(0.008, 0.022), rng.uniform(0.1, 0.9), rng)
@@ -113,7 +121,7 @@ def exposed(frame: np.ndarray) -> np.ndarray:
     return cv2.convertScaleAbs(np.maximum(frame, 0), alpha=255)
 
 
-ON_SKIN: tuple[Damage, ...] = (hair, pen_marks, highlights)
+ON_SKIN: tuple[Damage, ...] = (hair, combed_hair, pen_marks, highlights)
 OF_LIGHT: tuple[Damage, ...] = (side_light, shadow, flicker, dim_light, overexposure, tone_curve)
 OF_CAMERA: tuple[Damage, ...] = (defocus, motion_blur, noise, dead_pixels, compression)
 IN_EVERY_FRAME: tuple[Damage, ...] = (pixel_gains, column_gains, smudged_lens, dust, caption)

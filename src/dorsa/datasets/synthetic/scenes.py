@@ -49,12 +49,13 @@ def dressed(
 
 def random_scene(size: Size, rng: Generator) -> Scene:
     """No hand, one or two, at any distance and angle, with any scenery and damage."""
-    frame, radius = _backdrop(size, rng), 0.25 * min(size)
+    hands, radius = int(rng.choice(3, p=(0.24, 0.68, 0.08))), 0.25 * min(size)
+    # Clutter is the likeliest to be taken for a hand. Enlarged, it would teach the finder to doubt real close-ups.
+    frame = scenery.cluttered(size, rng) if rng.random() < (0.05 if hands else 0.55) else _backdrop(size, rng)
     limb, skin, back = np.zeros((3, *size), np.float32)
-    hands = int(rng.choice(3, p=(0.15, 0.79, 0.06)))
     for _ in range(hands):
-        low, high = ((0.04, 0.18), (0.18, 0.42), (0.42, 0.75))[rng.choice(3, p=(0.22, 0.6, 0.18))]
-        radius = min(size) * (log_uniform(rng, low, high) if hands == 1 else rng.uniform(0.08, 0.2))
+        low, high = ((0.04, 0.18), (0.18, 0.42), (0.42, 0.75))[rng.choice(3, p=(0.22, 0.56, 0.22))]
+        radius = min(size) * (log_uniform(rng, low, high) if hands == 1 else rng.uniform(0.08, 0.24))
         brightness, coverage, bare, middle = _placed_hand(size, radius, rng)
         shade = np.roll(blurred(coverage, radius / 12), tuple(rng.normal(0, radius / 8, 2).astype(int)), (0, 1))
         frame = brightness + (1 - coverage) * frame * (1 - shade * max(rng.uniform(-0.8, 0.8), 0))
@@ -64,6 +65,8 @@ def random_scene(size: Size, rng: Generator) -> Scene:
             before, frame = frame, kind(frame, radius, rng)
             if kind is damage.caption:
                 skin = skin * (blurred(abs(frame - before), min(size) / 80) < 0.025)
+    if limb.mean() < 0.6 and rng.random() < 0.06:  # burnt out, yet a hand by its outline
+        frame = frame * rng.uniform(1.5, 5)
     return Scene(frame.clip(0, 1), limb, skin, back, radius)
 
 
@@ -92,7 +95,7 @@ def _placed_hand(size: Size, radius: float, rng: Generator) -> np.ndarray:
     placing[:, :2] = placing[:, :2] @ np.diag([rng.choice([-1, 1]), 1] * np.exp(rng.normal(0, 0.07, 2)))
     spread = 0.4 if rng.random() < 0.25 else 0.15
     place = np.array(size[::-1]) * (0.5 + rng.uniform(-spread, spread, 2))
-    if rng.random() < 0.25:  # partly out of the frame
+    if rng.random() < 0.3:  # partly out of the frame
         axis, inset = rng.integers(2), radius * rng.uniform(-0.25, 0.8)
         place[axis] = rng.choice([inset, size[1 - axis] - inset])
     placing[:, 2] = place - placing[:, :2] @ (centre.real, centre.imag)
@@ -121,10 +124,10 @@ def _varied(
     brightness = brightness * np.exp(relief - max(rng.uniform(-0.3, 0.4), 0) * blurred(furrows, radius / 25))
     brightness = brightness * min(rng.uniform(0.4, 1.6), rng.uniform(0.9, 1.25))
     bare = coverage
-    for kind, chance in zip(damage.ON_SKIN, (0.25, 0.08, 0.1), strict=True):
+    for kind, chance in ((damage.hair, 0.25), (damage.pen_marks, 0.08), (damage.highlights, 0.1)):
         if rng.random() < chance:
             brightness = kind(brightness, radius, rng)
-    for worn, chance in zip(scenery.WORN, (0.2, 0.25, 0.06), strict=True):
+    for worn, chance in ((scenery.sleeve, 0.2), (scenery.watch, 0.25), (scenery.plaster, 0.06)):
         if rng.random() < chance:
             brightness, cover = dressed(brightness, coverage, radius, worn, rng)
             bare = np.maximum(bare - cover, 0)

@@ -19,16 +19,20 @@ _ROUNDING = 0.02
 """Share of a cell's gradient energy that is added in every direction, so that a clean line has a cross direction."""
 
 _FLOOR = 160.0
-"""Squared gradient that is added for each pixel, so that flat skin agrees on nothing. A sharp map's mean is 4,400."""
+"""Squared gradient that is added for each pixel, so that flat skin agrees on nothing. A sharp map's mean is 5,000."""
 
-_SHARP = 4050.0
+_SHARP = 5000.0
 """The mean squared gradient below which two maps are blurred. They then hold fewer independent details and agree
 more often by chance, so their score is discounted."""
 
-_ORDINARY = 2.8
-"""The raw score that one pair of strangers in ten thousand reaches by chance."""
+_OVERLAPS = 40, 90
+"""Chance agreement grows with the overlap, so evidence is scaled to that of two whole hands, which share the second
+number of cells. An overlap smaller than the first gains nothing more."""
 
-_CEILING = 3.9, 0.7, 0.08
+_ORDINARY = 2.0
+"""The raw score that about one pair of strangers in twenty thousand reaches by chance."""
+
+_CEILING = 2.7, 0.69, 0.08
 """The ceiling is this raw score, about the default threshold, at this correlation, and grows e-fold in this step.
 
 Two captures of one hand correlate at 0.9 as a rule, and nearly always above 0.75. Strangers who share a patch of
@@ -43,8 +47,10 @@ def raw_score(one: np.ndarray, other: np.ndarray, head_start: float) -> float:
     the ordinary is therefore held under a ceiling that those veins set; the further it overshoots, the surer it
     is that something other than the hand is shared, and the less is left of it.
     """
-    evidence, sharpness = cell_evidence(one, other)
-    score = (float(evidence.sum()) + head_start) * min(sharpness / _SHARP, 1) ** 2
+    evidence, overlap, sharpness = cell_evidence(one, other)
+    total = float(evidence.sum() - evidence.max())  # one cell may be luck, or a speck
+    least, whole = _OVERLAPS
+    score = (total * math.sqrt(whole / max(overlap, least)) + head_start) * min(sharpness / _SHARP, 1) ** 1.5
     if score <= _ORDINARY:
         return score
     height, correlation, step = _CEILING
@@ -61,7 +67,7 @@ def main_vein_correlation(one: np.ndarray, other: np.ndarray) -> float:
 
 @kernel
 def cell_sums(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """``(7, 16, 16)``, over the pixels where both ``(128, 128)`` maps have skin, which is where they are not 0.
+    """``(7, 16, 16)``, over the pixels with skin all round in both ``(128, 128)`` maps, which are 0 elsewhere.
 
     The sums are the pixels' count; xx, yy and xy of the products of one gradient with the other;
     and xx, yy and xy of the mean of each gradient's product with itself.
@@ -79,7 +85,9 @@ def cell_sums(one: np.ndarray, other: np.ndarray) -> np.ndarray:
                     at - np.uint64(_SIZE),
                     at + np.uint64(_SIZE),
                 )
-                both = np.float32(1) if first[at] * second[at] else np.float32(0)
+                first_ring = first[left] * first[right] * first[up] * first[down]
+                second_ring = second[left] * second[right] * second[up] * second[down]
+                both = np.float32((first_ring != 0) & (second_ring != 0))
                 first_x, first_y = (first[right] - first[left]) * both, (first[down] - first[up]) * both
                 second_x, second_y = (second[right] - second[left]) * both, (second[down] - second[up]) * both
                 columns[x] += both
@@ -97,9 +105,9 @@ def cell_sums(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def cell_evidence(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, float]:
+def cell_evidence(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, float, float]:
     """Each cell's least directional correlation, squared, times the share of it that is skin, as ``(16, 16)``;
-    and the mean squared gradient of the two maps.
+    the overlap, in cells; and the mean squared gradient of the two maps.
     """
     sums = cell_sums(one, other)
     evidence, pixels, energy = np.zeros((_CELLS, _CELLS)), 1.0, 0.0
@@ -115,4 +123,4 @@ def cell_evidence(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, float
                 product = (cross_xx * cross_yy - cross_xy * cross_xy) / determinant
                 least = mean - np.sqrt(max(mean * mean - product, 0))  # the smaller generalised eigenvalue
                 evidence[row, column] = max(least, 0) ** 2 * count / _CELL**2
-    return evidence, energy / pixels
+    return evidence, pixels / _CELL**2, energy / pixels

@@ -17,13 +17,16 @@ from dorsa.methods.consensus.alignment import align
 from dorsa.methods.consensus.codes import PROJECTION, binary_codes, patches
 from dorsa.methods.consensus.keypoints import KeypointOptions, Keypoints, vein_keypoints
 from dorsa.methods.consensus.pose import vote_matrix
-from dorsa.methods.consensus.record import CELL, check_record, pack_record, records, unpack_map
+from dorsa.methods.consensus.record import CELL, cell_counts, check_record, pack_record, records, unpack_map
 from dorsa.methods.consensus.relief import CLEANER
 from dorsa.methods.consensus.veins import MapOptions, VeinMap, vein_map
 from dorsa.methods.options import Between, fingerprint, shipped_calibration
 from dorsa.scoring.calibration import Calibration
 
 _LEAST_KEYPOINTS = 16
+
+_WHOLE_HAND = 90
+"""Cells with skin that nearly every whole hand has."""
 
 _BLOCK = 16, 64
 """Probes and references in one piece of work: their records then stay in a core's own cache."""
@@ -86,8 +89,8 @@ class Consensus:
     def matches(self, probe: Capture, reference: Capture) -> tuple[np.ndarray, np.ndarray]:
         described = [describe(capture, self.options) for capture in (probe, reference)]
         pair = records([self._packed(*description) for description in described])
-        votes, poses = vote_matrix(pair[:1], pair[1:], self.options.gate)
-        if votes[0, 0] < self.options.gate:
+        _, poses, passed = voted(pair[:1], pair[1:], self.options.gate)
+        if not passed.any():
             return np.empty((0, 2)), np.empty((0, 2))
         fixed, bent, shifts = align(_map_of(pair[0]), _map_of(pair[1]), poses[0, 0])
         points = described[0][1].points
@@ -101,9 +104,9 @@ class Consensus:
         return pack_record(veins.values, veins.skin, keypoints.points, keypoints.axes, codes)
 
     def _scores(self, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
-        votes, poses = vote_matrix(probes, references, self.options.gate)
+        votes, poses, passed = voted(probes, references, self.options.gate)
         scores = self.options.vote_weight * votes
-        for row, column in np.argwhere(votes >= self.options.gate).tolist():
+        for row, column in np.argwhere(passed).tolist():
             maps = aligned(probes[row], references[column], poses[row, column])
             scores[row, column] = raw_score(*maps, scores[row, column])
         return scores
@@ -117,6 +120,14 @@ def describe(capture: Capture, options: Options) -> tuple[VeinMap, Keypoints, np
     if len(keypoints.points) < _LEAST_KEYPOINTS:
         raise CaptureError(Reason.NO_VEINS)
     return veins, keypoints, patches(smooth, keypoints)
+
+
+def voted(probes: np.ndarray, references: np.ndarray, gate: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pair's vote and pose, and whether it passes the gate, which is lower for part of a hand."""
+    shares = (np.minimum(cell_counts(side) / _WHOLE_HAND, 1) for side in (probes, references))
+    gates = gate * np.maximum(np.minimum.outer(*shares), 0.5)
+    votes, poses = vote_matrix(probes, references, gates)
+    return votes, poses, votes >= gates
 
 
 def aligned(probe: np.void, reference: np.void, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

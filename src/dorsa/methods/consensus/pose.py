@@ -36,8 +36,8 @@ def _set_bits(_: Any, word: Any) -> Any:
 
 
 @kernel
-def vote_matrix(probes: np.ndarray, references: np.ndarray, gate: float) -> tuple[np.ndarray, np.ndarray]:
-    """For two arrays of records, each pair's vote and, where that reaches the gate, its pose.
+def vote_matrix(probes: np.ndarray, references: np.ndarray, gates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For two arrays of records, each pair's vote and, where that reaches its gate, its pose.
 
     A pose is ``(2, 3)`` and maps the probe's (x, y, 1) to the reference's (x, y).
     """
@@ -50,7 +50,7 @@ def vote_matrix(probes: np.ndarray, references: np.ndarray, gate: float) -> tupl
             first, second = (reference, probe) if swapped else (probe, reference)
             pairs = _placed(first, second, _closest(nearest_codes(first, second)))
             votes[row, column], winner = _vote(pairs)
-            if votes[row, column] >= gate:
+            if votes[row, column] >= gates[row, column]:
                 _fit(pairs, winner, swapped, poses[row, column])
     return votes, poses
 

@@ -47,12 +47,17 @@ def records(features: Sequence[bytes]) -> np.ndarray:
     return np.frombuffer(b"".join(features), RECORD)
 
 
+def cell_counts(records: np.ndarray) -> np.ndarray:
+    """How many cells of each record hold skin."""
+    return np.bitwise_count(records["occupied"]).sum(axis=-1)
+
+
 def check_record(features: bytes) -> None:
     """Raise ``TemplateError`` unless the kernels can read these bytes within bounds."""
     if len(features) == RECORD.itemsize:
         record = records([features])[0]
         count = record["keypoints"]
-        fits = 0 < count <= MOST_KEYPOINTS and np.bitwise_count(record["occupied"]).sum() <= MOST_CELLS
+        fits = 0 < count <= MOST_KEYPOINTS and cell_counts(record) <= MOST_CELLS
         if fits and record["points"].max() < CANVAS and record["axes"].any(axis=1).all():
             return
     raise TemplateError("the template's features are damaged")

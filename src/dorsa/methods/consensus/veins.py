@@ -14,6 +14,9 @@ from dorsa.methods.options import Between
 RADIUS = 40
 """The hand's radius on the canvas, in pixels: about 1 mm a pixel."""
 
+_BURNT_PATCH = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
+"""White that is narrower than this still shows where the veins beside it run."""
+
 
 @dataclass(frozen=True)
 class MapOptions:
@@ -22,13 +25,13 @@ class MapOptions:
     cleaner: bool = True
     """Off: a plain band-pass filter, which keeps hair, marks, dust and noise."""
 
-    shading: Annotated[float, Between(1, 16)] = 2.4
+    shading: Annotated[float, Between(1, 16)] = 2.8
     """σ of the mean that is taken out: the curve of the hand, which all hands share."""
 
-    contrast: Annotated[float, Between(1, 16)] = 5.0
+    contrast: Annotated[float, Between(1, 16)] = 4.5
     """σ over which contrast is evened out, so that faint veins count as much as bold ones."""
 
-    margin: Annotated[float, Between(0, 8)] = 4.5
+    margin: Annotated[float, Between(0, 8)] = 5.0
     """Distance kept from the edge of the skin, so that the outline has no say."""
 
 
@@ -76,7 +79,7 @@ def _trust(pixels: np.ndarray, skin: np.ndarray, margin: float) -> np.ndarray:
         cv2.copyMakeBorder(skin, 2, 2, 2, 2, cv2.BORDER_REPLICATE), 1, 1, 1, 1, cv2.BORDER_CONSTANT
     )
     inside = cv2.distanceTransform(extended, cv2.DIST_L2, 3)[3:-3, 3:-3]
-    burnt_out = cv2.erode((pixels >= 253).view(np.uint8), np.ones((3, 3), np.uint8))
+    burnt_out = cv2.erode((pixels >= 253).view(np.uint8), _BURNT_PATCH)
     return np.clip((inside - margin) / 2 + 0.5, 0, 1) * (burnt_out == 0)
 
 
