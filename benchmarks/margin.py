@@ -60,7 +60,7 @@ def main():
     stored = records(features(method))
     votes, poses, passed = voted(stored, stored, method.options.gate)
     gated = np.argwhere((strangers | genuine) & passed)
-    shipped, dense = method.options.vote_weight * votes, {name: votes / 1e4 for name in DENSE}
+    shipped, dense = method.options.vote_weight * votes, dict.fromkeys(DENSE, votes / 10000.0)
     for row, column in gated:
         maps = aligned(stored[row], stored[column], poses[row, column])
         shipped[row, column] = raw_score(*maps, shipped[row, column])

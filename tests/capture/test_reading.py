@@ -1,4 +1,5 @@
 import io
+import os
 
 import numpy as np
 import pytest
@@ -98,12 +99,21 @@ def test_exif_orientation_is_applied(kind, orientation, stored):
     ],
     ids=range(9),
 )
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_a_bad_file_is_refused_by_name_and_cause(tmp_path, content, cause):
     path = tmp_path / "mão 手.png"
     if content is not None:
         path.write_bytes(content)
     with pytest.raises(ImageError, match=f"mão 手.png.*{cause}"):
         read_image(path)
+
+
+def test_an_image_may_come_through_a_pipe():
+    output, source = os.pipe()
+    os.write(source, EXACT["PNG"])
+    os.close(source)
+    assert np.array_equal(read_image(f"/dev/fd/{output}"), PIXELS)
+    os.close(output)
 
 
 def test_a_huge_file_is_refused_unread(tmp_path):

@@ -19,10 +19,13 @@ _POSSIBLE, _SURE, _SURE_UP_CLOSE = -1.0, 2.8, 5.5
 """Log odds from which a place may be the back of a hand, and that a true one must reach somewhere. The closer look
 asks for more: it is aimed at whatever in the whole frame is most like a hand, and a hand then fills it."""
 
+_PLAIN = 7.0
+"""Log odds that need no second opinion. Nearly every whole hand has them."""
+
 _SECOND_HAND = 0.15
 """Another back counts as a second hand from this share of the first's support."""
 
-_AGREEING = 1.2
+_AGREEING = 1.12
 """The inscribed circle is the steadier measure of size. It is used while it lies within this factor of how large
 the hand looks to the network."""
 
@@ -58,13 +61,13 @@ def find_hand(frame: np.ndarray) -> Hand:
     back = _likeliest_back(segments.back)
     radius = float(np.median(segments.radius[back]))
     if radius * SIDE / math.sqrt(frame.size) >= _LEAST_SEEN_RADIUS:
-        return _measured(segments, back, _SURE, 0j, frame.shape)
+        return _measured(frame, 0j, segments, back, _SURE)
     middle = (np.argwhere(back).mean(axis=0) + 0.5) * frame.shape / back.shape
     top, left = np.maximum(middle - _CLOSER_LOOK * radius, 0).astype(int).tolist()
     bottom, right = (middle + _CLOSER_LOOK * radius + 1).astype(int)
     view = frame[top:bottom, left:right]
     segments = segment(view)
-    return _measured(segments, _likeliest_back(segments.back), _SURE_UP_CLOSE, complex(left, top), view.shape)
+    return _measured(view, complex(left, top), segments, _likeliest_back(segments.back), _SURE_UP_CLOSE)
 
 
 def whole_frame(frame: np.ndarray) -> Hand:
@@ -85,12 +88,22 @@ def _likeliest_back(odds: np.ndarray) -> np.ndarray:
     return labels == first
 
 
-def _measured(segments: Segments, back: np.ndarray, sure: float, corner: complex, shape: tuple[int, ...]) -> Hand:
-    """The hand around that back, in a view of that shape which begins at ``corner``."""
-    if segments.back[back].max() < sure:
+def _confidence(view: np.ndarray, segments: Segments, back: np.ndarray) -> float:
+    """The best log odds on that back. Where they are not plain, the view is also judged turned three ways:
+    a hand is one from every side, and a texture that happens to pass seldom is.
+    """
+    odds = segments.back
+    if odds[back].max() < _PLAIN:
+        odds = (odds + sum(np.rot90(segment(np.rot90(view, turns)).back, -turns) for turns in (1, 2, 3))) / 4
+    return float(odds[back].max())
+
+
+def _measured(view: np.ndarray, corner: complex, segments: Segments, back: np.ndarray, sure: float) -> Hand:
+    """The hand around that back, in a view of the frame that begins at ``corner``."""
+    if _confidence(view, segments, back) < sure:
         raise CaptureError(Reason.NO_HAND)
-    height, width = shape
-    zoom = min(1.5 * SIDE / math.sqrt(height * width), 8 * SIDE / max(shape))
+    height, width = view.shape
+    zoom = min(1.5 * SIDE / math.sqrt(height * width), 8 * SIDE / max(view.shape))
     apparent = float(np.median(segments.radius[back])) * zoom
     size = max(round(width * zoom), 1), max(round(height * zoom), 1)  # square pixels again, and finer
     limb, skin, back = (cv2.resize(plane, size) for plane in (segments.limb, segments.skin, back - np.float32(0.5)))
@@ -111,9 +124,9 @@ def _outline_around(limb: np.ndarray, back: np.ndarray) -> np.ndarray:
     shared = np.bincount(labels[back & limb], minlength=count)
     if not shared.any():
         raise CaptureError(Reason.NO_HAND)
-    return cv2.findContours((labels == shared.argmax()).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0][
-        0
-    ]
+    ours = (labels == shared.argmax()).view(np.uint8)
+    [outline], _ = cv2.findContours(ours, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return outline
 
 
 def _widest_place(silhouette: np.ndarray, back: np.ndarray) -> tuple[tuple[int, int], float]:

@@ -28,7 +28,7 @@ def without_flicker(pixels: np.ndarray, skin: np.ndarray, radius: float) -> np.n
 
 
 @kernel
-def _row_steps(logs: np.ndarray, skin: np.ndarray, usual: float) -> np.ndarray:
+def _row_steps(logs: np.ndarray, skin: np.ndarray, usual: np.float32) -> np.ndarray:
     """``(2, rows)``: the step into each row that most of the skin shares, in the left half and in the right.
 
     It is a mean that discounts what lies far from it.

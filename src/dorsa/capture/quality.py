@@ -61,7 +61,7 @@ class Assessment:
             return Reason.TOO_SMALL
         if self.brightness < 30:
             return Reason.TOO_DARK
-        return Reason.BLURRED if self.steepest < 12 and self.detail < self.relief else Reason.NO_VEINS
+        return Reason.BLURRED if self.steepest < 18 and self.detail < 1.2 * self.relief else Reason.NO_VEINS
 
 
 def assess(capture: Capture) -> Assessment:

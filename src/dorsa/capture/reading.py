@@ -4,7 +4,7 @@ import io
 import os
 import struct
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -40,7 +40,7 @@ def read_image(source: ImageSource) -> np.ndarray:
     try:
         return _grey(_pixels(source))
     except UnidentifiedImageError:
-        cause = "not a PNG, JPEG, TIFF, BMP, PGM or WebP image"
+        cause = "not a PNG, JPEG, TIFF, BMP, PGM or WebP image, or one that is cut off"
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         cause = f"more than the limit of {MAX_PIXELS:,} pixels"
     except OSError as error:
@@ -61,20 +61,25 @@ def _pixels(source: ImageSource) -> np.ndarray:
     if isinstance(source, Image.Image):
         return _decoded(source)
     if isinstance(source, bytes | bytearray | memoryview):
-        return _opened(io.BytesIO(source), len(source))
+        return _opened(source)
     if isinstance(source, str | os.PathLike):
         with Path(source).open("rb") as file:
-            return _opened(file, file.seek(0, os.SEEK_END))
+            _check_bytes(os.fstat(file.fileno()).st_size)
+            return _opened(file.read(MAX_BYTES + 1))  # a pipe has no size
     raise TypeError(f"expected a path, bytes, a PIL image or an array, not {type(source).__name__}")
 
 
-def _opened(file: IO[bytes], size: int) -> np.ndarray:
-    if size == 0:
+def _opened(data: bytes | bytearray | memoryview) -> np.ndarray:
+    if not data:
         raise ValueError("the file is empty")
+    _check_bytes(len(data))
+    with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+        return _decoded(image)
+
+
+def _check_bytes(size: int) -> None:
     if size > MAX_BYTES:
         raise ValueError(f"more than the limit of {MAX_BYTES // 2**20} MB")
-    with Image.open(file, formats=_FORMATS) as image:
-        return _decoded(image)
 
 
 def _decoded(image: Image.Image) -> np.ndarray:

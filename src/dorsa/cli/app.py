@@ -7,6 +7,7 @@ import keyword
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
@@ -37,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command line, by default that of the process, and return its exit code."""
     if arguments is None:
         _spare_the_collector()
+        warnings.filterwarnings("ignore", module="PIL")  # a file that Pillow warns of is read, or refused in one line
     try:
         with logging_to_stderr():
             return _run(list(sys.argv[1:] if arguments is None else arguments) or ["--help"])

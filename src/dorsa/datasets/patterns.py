@@ -39,7 +39,8 @@ def label_by_pattern(root: Path, names: Sequence[PurePosixPath], pattern: str) -
         if hand and hand.lower() not in SIDES:
             raise DatasetError(f"the pattern gives {name} the hand {hand!r}, which is neither left nor right")
         if (labels["subject"] or "").strip():
-            samples.append(Sample(root / name, labels["subject"], hand and SIDES[hand.lower()], labels.get("session")))
+            side = SIDES[hand.lower()] if hand else None
+            samples.append(Sample(root / name, labels["subject"], side, labels.get("session")))
     return samples
 
 

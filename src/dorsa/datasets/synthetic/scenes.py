@@ -74,7 +74,9 @@ def _backdrop(size: Size, rng: Generator) -> np.ndarray:
     if rng.random() < 0.15:
         return np.full(size, rng.choice([0, 0, 0.05, 0.94, 1]), np.float32)
     surface = (scenery.cluttered, scenery.scratched, scenery.any_texture)[rng.choice(3, p=(0.3, 0.1, 0.6))]
-    return np.rot90(surface((max(size),) * 2, rng), rng.integers(4))[: size[0], : size[1]] * min(rng.uniform(0, 2), 1)
+    return np.rot90(surface((max(size),) * 2, rng), int(rng.integers(4)))[: size[0], : size[1]] * min(
+        rng.uniform(0, 2), 1
+    )
 
 
 def _placed_hand(size: Size, radius: float, rng: Generator) -> np.ndarray:

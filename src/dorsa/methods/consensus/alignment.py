@@ -61,7 +61,7 @@ def _halved(canvas: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _level(stored: int) -> int:
+def _level(stored: int) -> np.int16:
     return np.int16(stored - 128 if stored else 0)
 
 

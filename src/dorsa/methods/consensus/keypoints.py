@@ -39,7 +39,7 @@ def vein_keypoints(smooth: np.ndarray, doubt: float, options: KeypointOptions) -
     count = max(1, round(2 * math.log(doubt) / math.log(_SCALE_STEP)))
     scales = doubt ** ((2 * np.arange(count) + 1) / count - 1)
     candidates = np.flatnonzero((smooth < -options.depth) & (cv2.Laplacian(smooth, -1) > 0))
-    deepest_first = candidates[np.argsort(smooth.flat[candidates], kind="stable")]
+    deepest_first = candidates[np.argsort(smooth.ravel()[candidates])]
     points = _spaced(deepest_first, len(smooth), options.spacing * count**0.25, MOST_KEYPOINTS // count)
     axes = scales[:, None, None] * _across(smooth, points)
     return Keypoints(np.tile(points, (count, 1)).astype(np.float32), axes.reshape(-1, 2).astype(np.float32))

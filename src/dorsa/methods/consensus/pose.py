@@ -62,12 +62,12 @@ def nearest_codes(first: Any, second: Any) -> np.ndarray:
     pairs = np.empty(2 * places, np.int64)
     pairs[:] = 127 << 16
     for one in range(first.keypoints):
-        even, odd, best = first.even[one], first.odd[one], 127 << 16
+        even, odd, best = first.even[one], first.odd[one], np.int64(127 << 16)
         for other in range(places):
             flipped = np.int64(_set_bits(odd ^ second.odd[other]))
             distance = np.int64(_set_bits(even ^ second.even[other])) + min(flipped, 64 - flipped)
             pair = distance << 16 | one << 8 | other
-            best = min(best, pair)
+            best = np.minimum(best, pair)
             pairs[other] = min(pairs[other], pair)
         pairs[places + one] = best
     pairs[second.keypoints : places] = 127 << 16
@@ -84,9 +84,9 @@ def _closest(pairs: np.ndarray) -> np.ndarray:
         starts[distance + 1] += starts[distance]
     ordered = np.empty(len(pairs), np.int64)
     for pair in pairs:
-        distance = np.uint64(pair >> 16)
-        ordered[starts[distance]] = pair
-        starts[distance] += 1
+        bucket = np.uint64(pair >> 16)
+        ordered[starts[bucket]] = pair
+        starts[bucket] += 1
     return ordered[: min(_VOTERS, np.int64(starts[_FARTHEST - 1]))]
 
 

@@ -74,7 +74,7 @@ def _shrunk(capture: Capture, zoom: float) -> tuple[np.ndarray, np.ndarray, np.n
 
 
 def _trust(pixels: np.ndarray, skin: np.ndarray, margin: float) -> np.ndarray:
-    """From 0 near the skin's edge and where it is burnt out, to 1. The frame's edge needs less room than the outline."""
+    """0 near the skin's edge and where it is burnt out, else 1. The frame's edge needs less room than the outline."""
     extended = cv2.copyMakeBorder(
         cv2.copyMakeBorder(skin, 2, 2, 2, 2, cv2.BORDER_REPLICATE), 1, 1, 1, 1, cv2.BORDER_CONSTANT
     )
