@@ -17,6 +17,9 @@ _RIM = np.ones((11, 11), np.uint8)
 
 _SECOND_DIFFERENCE = np.array([1, -2, 1], np.float32)
 
+_ROOT_OF_GRAIN = 2.01
+"""The mean root of that filter, applied both ways, on white noise of unit deviation."""
+
 _NOISE_IN_DETAIL = 0.3
 """The detail that sensor noise of unit deviation shows."""
 
@@ -77,7 +80,7 @@ def assess(capture: Capture) -> Assessment:
     middle = cv2.GaussianBlur(fine, (13, 13), 2)
     coarse = cv2.GaussianBlur(middle, (21, 21), 3.5)
     grain = cv2.sepFilter2D(percent, -1, _SECOND_DIFFERENCE, _SECOND_DIFFERENCE)
-    noise = math.sqrt(np.square(grain[inner]).mean()) / 6
+    noise = float(np.sqrt(np.abs(grain[inner])).mean() / _ROOT_OF_GRAIN) ** 2  # a pen mark hardly moves this mean
     detail = _deepest_tenth((fine - middle)[inner])
     return Assessment(
         area=len(levels) * (1 - burnt_out) / _RADIUS**2,

@@ -58,7 +58,8 @@ class Calibration:
         """Fit to comparisons of strangers' hands of the same side: three arrays with one entry a pair.
 
         A few look-alike hands make the tail, so people are resampled and each quantile is taken at its
-        cautious end. The last stretch, which extrapolation continues, is never steeper than the data's own.
+        cautious end. The last stretch, which extrapolation continues, is never steeper than the data's own:
+        neither over that stretch, which rests on few pairs, nor over the last two units of score.
 
         Raises:
             DatasetError: There are too few pairs, or their scores do not vary.
@@ -83,7 +84,9 @@ class Calibration:
             quantiles(copies) for copies in np.random.default_rng(0).multinomial(len(people), evenly, _RESAMPLES)
         ]
         knots, observed = np.quantile(resampled, _CAUTION, axis=0), quantiles(np.ones(len(people)))
-        knots[-1] = max(knots[-1], knots[-2] + observed[-1] - observed[-2])
+        rises = (observed[-1] - observed[:-1]) / (levels[-1] - levels[:-1])
+        rise = max(rises[-1], rises[levels[:-1] >= levels[-1] - 2][0])
+        knots[-1] = max(knots[-1], knots[-2] + rise * (levels[-1] - levels[-2]))
         distinct = np.diff(knots, prepend=-np.inf) > 0  # of tied knots, the lowest score stays
         if distinct.sum() < 2:
             raise DatasetError("calibration needs strangers' scores that differ, and these are nearly all equal")

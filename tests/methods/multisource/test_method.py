@@ -121,11 +121,22 @@ def test_what_is_in_every_frame_joins_no_strangers(frames, spoil):
     assert strangers_best(spoilt) < 6
 
 
+def test_a_few_matches_at_the_same_place_in_the_frame_are_the_cameras_own():
+    ours, theirs = np.random.default_rng(0).integers(0, 256, (2, 200, 128), dtype=np.uint8)
+    theirs[:8] = ours[:8]
+    probe = Described(ours, np.arange(200, dtype=np.uint8), np.ones((200, 3), "f4"))
+    in_place = replace(probe, descriptors=theirs)
+    moved = replace(in_place, places=probe.places + np.float32([9, 0, 0]))
+    counts, scores = compare_all([[probe]], [[in_place], [moved]], 1, 0.6)
+    assert (counts == 8).all()
+    assert scores.tolist() == [[0, 4]]
+
+
 def test_matches_in_one_region_or_on_one_keypoint_count_for_one_at_most():
     descriptors = np.random.default_rng(0).integers(0, 256, (200, 128), dtype=np.uint8)
     spread, crowded = (
-        Described(descriptors, np.arange(200, dtype=np.uint8)),
-        Described(descriptors, np.zeros(200, "u1")),
+        Described(descriptors, np.arange(200, dtype=np.uint8), np.ones((200, 3), "f4")),
+        Described(descriptors, np.zeros(200, "u1"), np.ones((200, 3), "f4")),
     )
     repeated = replace(spread, descriptors=descriptors[[0] * 200])
     counts, scores = compare_all([[spread], [crowded], [repeated]], [[spread], [crowded]], 1, 0.6)
@@ -152,7 +163,9 @@ def test_foreign_bytes_are_refused_or_score_as_a_stranger(references, counts, fi
 
 def test_a_template_with_more_keypoints_than_any_hand_gives_is_refused():
     with pytest.raises(dorsa.TemplateError, match="more keypoints"):
-        METHOD.check(pack([Described(np.zeros((700, 128), np.uint8), np.zeros(700, np.uint8))] * 10))
+        METHOD.check(
+            pack([Described(np.zeros((700, 128), np.uint8), np.zeros(700, np.uint8), np.ones((700, 3), "f4"))] * 10)
+        )
 
 
 def test_real_hands_match_on_a_later_visit_a_little_turned_and_farther(real_data):

@@ -32,11 +32,11 @@ number of cells. An overlap smaller than the first gains nothing more."""
 _ORDINARY = 2.0
 """The raw score that about one pair of strangers in twenty thousand reaches by chance."""
 
-_CEILING = 2.7, 0.69, 0.08
+_CEILING = 2.6, 0.683, 0.07
 """The ceiling is this raw score, about the default threshold, at this correlation, and grows e-fold in this step.
 
 Two captures of one hand correlate at 0.9 as a rule, and nearly always above 0.75. Strangers who share a patch of
-skin, a smudge on the lens or a sensor's pattern stay under 0.7.
+skin, a smudge on the lens or a sensor's pattern stay at 0.7 or below.
 """
 
 
@@ -54,8 +54,8 @@ def raw_score(one: np.ndarray, other: np.ndarray, head_start: float) -> float:
     if score <= _ORDINARY:
         return score
     height, correlation, step = _CEILING
-    ceiling = height * math.exp((main_vein_correlation(one, other) - correlation) / step)
-    return min(score, max(ceiling, _ORDINARY**2 / score))
+    ceiling = max(height * math.exp((main_vein_correlation(one, other) - correlation) / step), _ORDINARY)
+    return min(score, ceiling * math.sqrt(ceiling / score))
 
 
 def main_vein_correlation(one: np.ndarray, other: np.ndarray) -> float:

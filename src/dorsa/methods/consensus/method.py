@@ -43,7 +43,7 @@ class Options:
     gate: Annotated[float, Between(0, 1000)] = 11.0
     """The vote from which two vein maps are aligned and compared. About 3% of strangers' pairs reach it."""
 
-    vote_weight: Annotated[float, Between(0, 10)] = 0.03
+    vote_weight: Annotated[float, Between(0, 10)] = 0.025
     """What the vote adds to the raw score, beside the maps' agreement."""
 
 

@@ -22,6 +22,9 @@ _ACROSS = 16
 _DOUBT = 0.5
 """Each match in a region leaves this share of the doubt that the region is alike in both hands."""
 
+_UNMOVED_HAND = 0.08
+"""The share of a source's keypoints that match in place if the hand has not moved. A sensor's pattern gives 0.02."""
+
 _BLOCK = 64
 """References in one piece of work: enough to pay for handing it to a thread."""
 
@@ -48,6 +51,7 @@ def compare_all(
             matches = match_descriptors(asked.descriptors, reference[source].descriptors, ratio=ratio)
             counts[probe, block.start + number, source] = len(matches)
             if len(matches):
+                matches = _of_the_hand(matches, asked.places, reference[source].places)
                 _add_hits(matches, asked.regions, reference[source].regions, hits[number])
         return hits
 
@@ -56,6 +60,18 @@ def compare_all(
         hits = sum(next(tallies) for _ in range(sources))
         scores[probe, block] = np.sum(1 - _DOUBT**hits, axis=2).min(axis=1)
     return counts, scores
+
+
+@kernel
+def _of_the_hand(matches: np.ndarray, probe_places: np.ndarray, reference_places: np.ndarray) -> np.ndarray:
+    """Less the matches at one place in both frames, which are the camera's own, unless the hand has not moved."""
+    moved, count = np.empty_like(matches), 0
+    for match in range(len(matches)):
+        here, there = probe_places[matches[match, 0]], reference_places[matches[match, 1]]
+        if (here[0] - there[0]) ** 2 + (here[1] - there[1]) ** 2 > (here[2] + there[2]) ** 2 / 4:
+            moved[count, 0], moved[count, 1] = matches[match, 0], matches[match, 1]
+            count += 1
+    return matches if len(matches) - count >= _UNMOVED_HAND * len(probe_places) else moved[:count]
 
 
 @kernel

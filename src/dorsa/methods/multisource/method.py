@@ -42,11 +42,15 @@ class Multisource:
         return shipped_calibration(Path(__file__).with_name("calibration.json"), self.options)
 
     def extract(self, capture: Capture) -> bytes:
-        _, sources = self._sources(capture)
+        relief, sources = self._sources(capture)
         if not any(len(source.keypoints) for source in sources.values()):
             raise CaptureError(Reason.NO_VEINS)
-        radius = self.options.radius
-        return pack([Described(s.descriptors, regions_of(s.keypoints.points, radius)) for s in sources.values()])
+
+        def described(source: Source) -> Described:
+            places = (_in_capture(source, relief) * capture.step + (*capture.origin, 0)).astype("<f4")
+            return Described(source.descriptors, regions_of(source.keypoints.points, self.options.radius), places)
+
+        return pack([described(source) for source in sources.values()])
 
     def check(self, features: bytes) -> None:
         unpack(features, self._limits)
@@ -98,10 +102,7 @@ class Multisource:
 
     def source_keypoints(self, capture: Capture) -> dict[str, np.ndarray]:
         relief, sources = self._sources(capture)
-        return {
-            name: np.column_stack([relief.in_capture(source.keypoints.points), source.keypoints.scales / relief.zoom])
-            for name, source in sources.items()
-        }
+        return {name: _in_capture(source, relief) for name, source in sources.items()}
 
     def source_matches(self, probe: Capture, reference: Capture) -> dict[str, SourceMatches]:
         (asked, asked_sources), (held, held_sources) = self._sources(probe), self._sources(reference)
@@ -122,3 +123,8 @@ class Multisource:
     def _sources(self, capture: Capture) -> tuple[Relief, dict[str, Source]]:
         relief = self._relief(capture)
         return relief, extract_sources(relief, self.options)
+
+
+def _in_capture(source: Source, relief: Relief) -> np.ndarray:
+    """``(n, 3)``: the keypoints' x, y and scale, in pixels of the capture."""
+    return np.column_stack([relief.in_capture(source.keypoints.points), source.keypoints.scales / relief.zoom])

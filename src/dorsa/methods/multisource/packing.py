@@ -1,4 +1,4 @@
-"""A hand's sources as bytes: each source's count, then every descriptor, then every keypoint's region."""
+"""A hand's sources as bytes: each source's count, then every keypoint's place, descriptor and region."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,11 +21,14 @@ class Described:
     regions: np.ndarray
     """``(n,)`` ``uint8``: the part of the hand in which each keypoint lies. Any byte is a region."""
 
+    places: np.ndarray
+    """``(n, 3)`` ``float32``: each keypoint's x, y and scale, in pixels of the camera's frame."""
+
 
 def pack(sources: Sequence[Described]) -> bytes:
     counts = np.array([len(source.regions) for source in sources], _COUNT)
-    parts = [counts, *(source.descriptors for source in sources), *(source.regions for source in sources)]
-    return b"".join(part.tobytes() for part in parts)
+    parts = [getattr(source, field) for field in ("places", "descriptors", "regions") for source in sources]
+    return b"".join(part.tobytes() for part in (counts, *parts))
 
 
 def unpack(features: bytes, limits: Sequence[int]) -> list[Described]:
@@ -37,11 +40,12 @@ def unpack(features: bytes, limits: Sequence[int]) -> list[Described]:
     start = len(limits) * _COUNT.itemsize
     counts = np.frombuffer(features, _COUNT, len(limits)).tolist() if len(features) >= start else []
     total = sum(counts)
-    if len(features) != start + total * (LENGTH + 1):
+    if len(features) != start + total * (3 * 4 + LENGTH + 1):
         raise TemplateError("the template's length does not fit its counts of keypoints")
     if any(count > limit for count, limit in zip(counts, limits, strict=True)):
         raise TemplateError("the template holds more keypoints than the method ever keeps")
-    descriptors = np.frombuffer(features, np.uint8, total * LENGTH, start).reshape(total, LENGTH)
-    regions = np.frombuffer(features, np.uint8, total, start + total * LENGTH)
-    ends = np.cumsum(counts).tolist()
-    return [Described(descriptors[end - n : end], regions[end - n : end]) for n, end in zip(counts, ends, strict=True)]
+    places = np.frombuffer(features, "<f4", total * 3, start).reshape(total, 3).copy()  # aligned
+    descriptors = np.frombuffer(features, np.uint8, total * LENGTH, start + places.nbytes).reshape(total, LENGTH)
+    regions = np.frombuffer(features, np.uint8, total, start + places.nbytes + descriptors.nbytes)
+    spans = [slice(end - count, end) for count, end in zip(counts, np.cumsum(counts).tolist(), strict=True)]
+    return [Described(descriptors[span], regions[span], places[span]) for span in spans]
