@@ -14,6 +14,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,6 +22,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _THREAD_PREFIX = "dorsa-worker"
+
+# glibc keeps freed memory up to twice the largest block it has seen freed (mallopt(3), M_MMAP_THRESHOLD). Below that,
+# it would hand an image's scratch arrays back to the system each time, and faulting them in again costs a seventh.
+np.empty(8 * 2**20, np.uint8)
 
 
 def kernel(function: Function) -> Function:

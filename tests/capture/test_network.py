@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dorsa.capture.network import convolve
+from dorsa.capture.network import _doubled, _pooled, convolve
 
 
 @given(st.integers(1, 5), st.sampled_from([4, 8]), st.integers(1, 20), st.integers(1, 20))
@@ -13,3 +13,9 @@ def test_a_layer_agrees_with_numpy(inputs, outputs, height, width):
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(planes, ((0, 0), (1, 1), (1, 1))), (3, 3), (1, 2))
     expected = np.einsum("iyxt,oit->oyx", windows.reshape(inputs, height, width, 9), weights) + bias[:, None, None]
     assert np.allclose(convolve(planes, weights, bias, 0.0), np.maximum(expected, 0), atol=1e-4)
+
+
+def test_pooling_and_doubling_agree_with_numpy():
+    planes = np.random.default_rng(0).standard_normal((3, 6, 10), np.float32)
+    assert np.array_equal(_pooled(planes), planes.reshape(3, 3, 2, 5, 2).max(axis=(2, 4)))
+    assert np.array_equal(_doubled(planes), planes.repeat(2, axis=1).repeat(2, axis=2))

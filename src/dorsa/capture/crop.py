@@ -3,6 +3,7 @@
 import struct
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -39,6 +40,7 @@ class Capture:
     doubt: float = 1.0
     """The true radius may be this many times larger or smaller. Above 1 where the frame hides the hand's width."""
 
+    @cached_property
     def steady_pixels(self) -> np.ndarray:
         """The pixels as they would be in light that does not flicker."""
         return without_flicker(self.pixels, self.skin, self.radius)
@@ -47,7 +49,7 @@ class Capture:
         """The steady pixels as ``float32`` and the ``bool`` skin, resized by ``radius / self.radius``."""
         zoom = radius / self.radius
         how = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
-        pixels = cv2.resize(self.steady_pixels().astype(np.float32), None, fx=zoom, fy=zoom, interpolation=how)
+        pixels = cv2.resize(self.steady_pixels.astype(np.float32), None, fx=zoom, fy=zoom, interpolation=how)
         skin = cv2.resize(self.skin.view(np.uint8) * np.uint8(255), None, fx=zoom, fy=zoom)
         return pixels, skin > 127
 

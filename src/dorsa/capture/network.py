@@ -5,7 +5,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from dorsa.machine import kernel
@@ -46,16 +45,28 @@ def _weights(file: Path) -> dict[str, np.ndarray]:
         return {name: stored[name].astype(np.float32) for name in stored}
 
 
+@kernel
 def _pooled(planes: np.ndarray) -> np.ndarray:
-    rows = np.maximum(planes[:, ::2], planes[:, 1::2])
-    return np.maximum(rows[..., ::2], rows[..., 1::2])
+    """The greatest of each 2 × 2 square."""
+    result = np.empty((len(planes), planes.shape[1] // 2, planes.shape[2] // 2), np.float32)
+    for channel in range(len(planes)):
+        for y in range(result.shape[1]):
+            above, below, out = planes[channel, 2 * y], planes[channel, 2 * y + 1], result[channel, y]
+            for x in range(len(out)):
+                out[x] = max(above[2 * x], above[2 * x + 1], below[2 * x], below[2 * x + 1])
+    return result
 
 
+@kernel
 def _doubled(planes: np.ndarray) -> np.ndarray:
-    rows = planes.reshape(-1, planes.shape[2])
-    return cv2.resize(rows, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST).reshape(
-        len(planes), -1, 2 * rows.shape[1]
-    )
+    """Each pixel as a 2 × 2 square."""
+    result = np.empty((len(planes), planes.shape[1] * 2, planes.shape[2] * 2), np.float32)
+    for channel in range(len(planes)):
+        for y in range(result.shape[1]):
+            row, out = planes[channel, y >> 1], result[channel, y]
+            for x in range(len(row)):
+                out[2 * x] = out[2 * x + 1] = row[x]
+    return result
 
 
 @kernel

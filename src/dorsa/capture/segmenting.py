@@ -18,6 +18,9 @@ SIDE = 112
 USUAL_RADIUS = 0.3
 """As a share of that side. The network gives a hand's radius in octaves above it."""
 
+POSSIBLE, _PLAIN = -1.0, 7.0
+"""Log odds from which a place may be the back of a hand, and from which it plainly is, as most whole hands are."""
+
 _GRAIN = 16
 """The input's sides must divide by this: it is folded once and pooled three times."""
 
@@ -34,9 +37,18 @@ class Segments(NamedTuple):
 
 
 def segment(frame: np.ndarray) -> Segments:
+    """A doubtful frame is also judged turned three ways: a hand is one from every side, a chance likeness seldom."""
     aspect = math.sqrt(min(max(frame.shape[1] / frame.shape[0], 1 / 8), 8))
     size = _GRAIN * round(SIDE * aspect / _GRAIN), _GRAIN * round(SIDE / aspect / _GRAIN)
-    limb, skin, back, octaves = run_network(FINDER, network_input(_shrunk(frame, size)))
+    small = _shrunk(frame, size)
+
+    def seen(turns: int) -> np.ndarray:
+        return np.rot90(run_network(FINDER, network_input(np.rot90(small, turns))), -turns, axes=(1, 2))
+
+    planes = seen(0)
+    if POSSIBLE < planes[2].max() < _PLAIN:
+        planes = (planes + seen(1) + seen(2) + seen(3)) / 4
+    limb, skin, back, octaves = planes
     usual = USUAL_RADIUS * SIDE * math.sqrt(frame.size / math.prod(size))
     return Segments(limb, skin, back, usual * np.exp2(octaves.clip(-5, 5)))
 

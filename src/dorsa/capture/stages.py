@@ -1,7 +1,7 @@
 """The way from an image to a capture."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -51,7 +51,8 @@ def capture_hand(image: ImageSource, options: CaptureOptions | None = None) -> C
     assessment = assess(capture)
     if options.quality_gate and assessment.quality < USABLE_QUALITY:
         raise CaptureError(assessment.fault, source_name(image))
-    return replace(capture, quality=assessment.quality)
+    object.__setattr__(capture, "quality", assessment.quality)  # a copy would lose its steady pixels
+    return capture
 
 
 def require_enrollable(capture: Capture, source: str | None = None) -> None:

@@ -95,7 +95,7 @@ def skin_relief(capture: Capture, radius: float, options: ReliefOptions) -> Reli
     zoom = radius / capture.radius
     how = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
     skin = capture.skin.astype(np.float32)
-    planes = capture.steady_pixels() * skin, skin
+    planes = capture.steady_pixels * skin, skin
     lit, cover = (cv2.resize(plane, None, fx=zoom, fy=zoom, interpolation=how) for plane in planes)
     pixels = lit / np.maximum(cover, 1e-3)
     inset = cv2.distanceTransform(np.pad(cover > 0.5, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1] / radius

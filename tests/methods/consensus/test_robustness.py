@@ -1,5 +1,7 @@
 """On generated hands: damage keeps the match, and nothing but the hand makes one."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -131,5 +133,5 @@ def test_a_small_overlap_scores_less(references):
     found = []
     for rows in (None, 150, 100, 70):
         skin = whole.skin & (np.arange(len(whole.skin))[:, None] < (rows or 999))
-        found.append(dorsa.compare(dorsa.extract(type(whole)(**vars(whole) | {"skin": skin})), references[0]).score)
+        found.append(dorsa.compare(dorsa.extract(replace(whole, skin=skin)), references[0]).score)
     assert found == sorted(set(found), reverse=True)

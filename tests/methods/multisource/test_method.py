@@ -153,7 +153,7 @@ def test_flat_or_missing_skin_is_refused(references):
 
 @given(counts=st.lists(st.integers(0, 3), min_size=10, max_size=10), fill=st.binary(min_size=1), cut=st.integers(0, 30))
 def test_foreign_bytes_are_refused_or_score_as_a_stranger(references, counts, fill, cut):
-    foreign = np.array(counts, "<u2").tobytes() + (fill * 4000)[: 129 * sum(counts)]
+    foreign = np.array(counts, "<u2").tobytes() + (fill * 5000)[: 141 * sum(counts)]
     with pytest.raises(dorsa.TemplateError):
         METHOD.check(foreign[: -cut - 1])
     METHOD.check(foreign)

@@ -65,7 +65,7 @@ def vein_map(capture: Capture, options: MapOptions) -> VeinMap:
 
 def _shrunk(capture: Capture, zoom: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The pixels at twice the zoom and the skin at the zoom, trimmed to fit the canvas, and the (x, y) trimmed off."""
-    pixels = cv2.resize(capture.steady_pixels(), None, fx=2 * zoom, fy=2 * zoom)
+    pixels = cv2.resize(capture.steady_pixels, None, fx=2 * zoom, fy=2 * zoom)
     skin = cv2.resize(capture.skin.view(np.uint8), None, fx=zoom, fy=zoom)
     height, width = (min(side // 4 * 2, CANVAS) for side in pixels.shape)
     top, left = (pixels.shape[0] // 2 - height) // 2, (pixels.shape[1] // 2 - width) // 2
