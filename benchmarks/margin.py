@@ -65,12 +65,12 @@ def main():
         maps = aligned(stored[row], stored[column], poses[row, column])
         shipped[row, column] = raw_score(*maps, shipped[row, column])
         for name, measure in DENSE.items():
-            dense[name][row, column] += max(measure(*maps), 0)
+            dense[name][row, column] = max(measure(*maps), 0)
 
     print("| Raw score | Least | 1% | Median |\n|---|--:|--:|--:|")
     report("the keypoints' vote alone", votes)
     for name, raw in dense.items():
-        report(name, raw)
+        report(name, raw + votes / 1e4)  # the vote orders the pairs that never reach the maps
     report("**the same with the vote, the discount and the ceiling**", shipped)
     plain = load_method("consensus", **{"map.cleaner": False})
     report("that, without the cleaner", plain.raw_scores(*[features(plain)] * 2))

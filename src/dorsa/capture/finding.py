@@ -20,6 +20,9 @@ _SURE, _SURE_IN_TWO_LOOKS = 2.8, 5.3
 """Log odds that the back of a true hand must reach somewhere, and that two looks must reach together. The closer look
 is aimed at whatever in the frame is most like a hand, so after an unsure first one it must show more."""
 
+_SURE_SKIN = 1.2
+"""Log odds from which a place counts as skin. Losing a little skin costs less than taking in a plaster."""
+
 _SECOND_HAND = 0.15
 """Another back counts as a second hand from this share of the first's support."""
 
@@ -42,7 +45,7 @@ class Hand:
     doubt: float
     """The radius may be this many times too large or too small."""
     skin_odds: np.ndarray
-    """A coarse map of the log odds that a place is this hand's bare skin."""
+    """A coarse map of log odds, shifted to be above 0 on this hand's bare skin."""
     corner: complex
     """Where that map begins,"""
     extent: complex
@@ -101,5 +104,5 @@ def _measured(view: np.ndarray, corner: complex, segments: Segments, back: np.nd
     radius, doubt = (radius, 1.0) if 1 / _AGREEING < radius / apparent < _AGREEING else (apparent, _APPARENT_DOUBT)
     within_reach = np.zeros_like(silhouette)
     cv2.circle(within_reach, centre, int(_REACH * radius), 1, -1)
-    skin = np.where(silhouette & within_reach, skin, np.minimum(skin, -1))
+    skin = np.where(silhouette & within_reach, skin, np.minimum(skin, -1)) - _SURE_SKIN
     return Hand(radius / zoom, doubt, skin, corner, complex(width, height))

@@ -29,10 +29,10 @@ _OVERLAPS = 40, 90
 """Chance agreement grows with the overlap, so evidence is scaled to that of two whole hands, which share the second
 number of cells. An overlap smaller than the first gains nothing more."""
 
-_ORDINARY = 2.0
+_ORDINARY = 1.8
 """The raw score that about one pair of strangers in twenty thousand reaches by chance."""
 
-_CEILING = 2.6, 0.683, 0.07
+_CEILING = 2.35, 0.683, 0.07
 """The ceiling is this raw score, about the default threshold, at this correlation, and grows e-fold in this step.
 
 Two captures of one hand correlate at 0.9 as a rule, and nearly always above 0.75. Strangers who share a patch of
@@ -48,7 +48,8 @@ def raw_score(one: np.ndarray, other: np.ndarray, head_start: float) -> float:
     is that something other than the hand is shared, and the less is left of it.
     """
     evidence, overlap, sharpness = cell_evidence(one, other)
-    total = float(evidence.sum() - evidence.max())  # one cell may be luck, or a speck
+    best_spot = cv2.boxFilter(evidence, -1, (2, 2), normalize=False, borderType=cv2.BORDER_CONSTANT).max()
+    total = float(evidence.sum() - best_spot)  # one spot may be luck, or a sticker
     least, whole = _OVERLAPS
     score = (total * math.sqrt(whole / max(overlap, least)) + head_start) * min(sharpness / _SHARP, 1) ** 1.5
     if score <= _ORDINARY:
