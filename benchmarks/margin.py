@@ -60,7 +60,10 @@ def main():
     stored = records(features(method))
     votes, poses, passed = voted(stored, stored, method.options.gate)
     gated = np.argwhere((strangers | genuine) & passed)
-    shipped, dense = method.options.vote_weight * votes, dict.fromkeys(DENSE, votes / 10000.0)
+    shipped, dense = (
+        method.options.vote_weight * votes,
+        dict(zip(DENSE, np.zeros((len(DENSE), *votes.shape)), strict=True)),
+    )
     for row, column in gated:
         maps = aligned(stored[row], stored[column], poses[row, column])
         shipped[row, column] = raw_score(*maps, shipped[row, column])

@@ -29,6 +29,12 @@ _OVERLAPS = 40, 90
 """Chance agreement grows with the overlap, so evidence is scaled to that of two whole hands, which share the second
 number of cells. An overlap smaller than the first gains nothing more."""
 
+_SPOT, _PATCH = 2, 4
+"""Cells a side of the best spot, which may be luck and never counts, and of the best patch, which may be a sticker."""
+
+_CROWDING = 0.25
+"""What the main veins must correlate more, for each share of the evidence over a half that lies in that patch."""
+
 _ORDINARY = 1.8
 """The raw score that about one pair of strangers in twenty thousand reaches by chance."""
 
@@ -48,15 +54,21 @@ def raw_score(one: np.ndarray, other: np.ndarray, head_start: float) -> float:
     is that something other than the hand is shared, and the less is left of it.
     """
     evidence, overlap, sharpness = cell_evidence(one, other)
-    best_spot = cv2.boxFilter(evidence, -1, (2, 2), normalize=False, borderType=cv2.BORDER_CONSTANT).max()
-    total = float(evidence.sum() - best_spot)  # one spot may be luck, or a sticker
+    total = float(evidence.sum())
     least, whole = _OVERLAPS
-    score = (total * math.sqrt(whole / max(overlap, least)) + head_start) * min(sharpness / _SHARP, 1) ** 1.5
+    beyond_luck = (total - _best_square(evidence, _SPOT)) * math.sqrt(whole / max(overlap, least))
+    score = (beyond_luck + head_start) * min(sharpness / _SHARP, 1) ** 1.5
     if score <= _ORDINARY:
         return score
     height, correlation, step = _CEILING
+    correlation += _CROWDING * max(_best_square(evidence, _PATCH) / (total + 1e-9) - 0.5, 0)
     ceiling = max(height * math.exp((main_vein_correlation(one, other) - correlation) / step), _ORDINARY)
     return min(score, ceiling * math.sqrt(ceiling / score))
+
+
+def _best_square(evidence: np.ndarray, side: int) -> float:
+    """The most evidence in any square of so many cells a side."""
+    return float(cv2.boxFilter(evidence, -1, (side, side), normalize=False, borderType=cv2.BORDER_CONSTANT).max())
 
 
 def main_vein_correlation(one: np.ndarray, other: np.ndarray) -> float:
