@@ -20,7 +20,7 @@ _SURE, _SURE_IN_TWO_LOOKS = 2.8, 5.3
 """Log odds that the back of a true hand must reach somewhere, and that two looks must reach together. The closer look
 is aimed at whatever in the frame is most like a hand, so after an unsure first one it must show more."""
 
-_SURE_SKIN = 1.2
+_SURE_SKIN = 0.6
 """Log odds from which a place counts as skin. Losing a little skin costs less than taking in a plaster."""
 
 _SECOND_HAND = 0.15
