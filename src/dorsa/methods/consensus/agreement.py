@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from dorsa.machine import kernel
+from dorsa.methods.consensus.record import WHOLE_HAND
 
 _CELLS, _CELL = 16, 8
 _SIZE = _CELLS * _CELL
@@ -25,9 +26,9 @@ _SHARP = 5000.0
 """The mean squared gradient below which two maps are blurred. They then hold fewer independent details and agree
 more often by chance, so their score is discounted."""
 
-_OVERLAPS = 40, 90
-"""Chance agreement grows with the overlap, so evidence is scaled to that of two whole hands, which share the second
-number of cells. An overlap smaller than the first gains nothing more."""
+_LEAST_OVERLAP = 40
+"""Chance agreement grows with the overlap, so evidence is scaled to that of two whole hands. An overlap of fewer
+cells than this gains nothing more."""
 
 _SPOT, _PATCH = 2, 4
 """Cells a side of the best spot, which may be luck and never counts, and of the best patch, which may be a sticker."""
@@ -55,8 +56,7 @@ def raw_score(one: np.ndarray, other: np.ndarray, head_start: float) -> float:
     """
     evidence, overlap, sharpness = cell_evidence(one, other)
     total = float(evidence.sum())
-    least, whole = _OVERLAPS
-    beyond_luck = (total - _best_square(evidence, _SPOT)) * math.sqrt(whole / max(overlap, least))
+    beyond_luck = (total - _best_square(evidence, _SPOT)) * math.sqrt(WHOLE_HAND / max(overlap, _LEAST_OVERLAP))
     score = (beyond_luck + head_start) * min(sharpness / _SHARP, 1) ** 1.5
     if score <= _ORDINARY:
         return score

@@ -17,16 +17,13 @@ from dorsa.methods.consensus.alignment import align
 from dorsa.methods.consensus.codes import PROJECTION, binary_codes, patches
 from dorsa.methods.consensus.keypoints import KeypointOptions, Keypoints, vein_keypoints
 from dorsa.methods.consensus.pose import vote_matrix
-from dorsa.methods.consensus.record import CELL, cell_counts, check_record, pack_record, records, unpack_map
+from dorsa.methods.consensus.record import CELL, WHOLE_HAND, cell_counts, check_record, pack_record, records, unpack_map
 from dorsa.methods.consensus.relief import CLEANER
 from dorsa.methods.consensus.veins import MapOptions, VeinMap, vein_map
 from dorsa.methods.options import Between, fingerprint, shipped_calibration
 from dorsa.scoring.calibration import Calibration
 
 _LEAST_KEYPOINTS = 16
-
-_WHOLE_HAND = 90
-"""Cells with skin that nearly every whole hand has."""
 
 _BLOCK = 16, 64
 """Probes and references in one piece of work: their records then stay in a core's own cache."""
@@ -124,7 +121,7 @@ def describe(capture: Capture, options: Options) -> tuple[VeinMap, Keypoints, np
 
 def voted(probes: np.ndarray, references: np.ndarray, gate: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each pair's vote and pose, and whether it passes the gate, which is lower for part of a hand."""
-    shares = (np.minimum(cell_counts(side) / _WHOLE_HAND, 1) for side in (probes, references))
+    shares = (np.minimum(cell_counts(side) / WHOLE_HAND, 1) for side in (probes, references))
     gates = gate * np.maximum(np.minimum.outer(*shares), 0.5)
     votes, poses = vote_matrix(probes, references, gates)
     return votes, poses, votes >= gates

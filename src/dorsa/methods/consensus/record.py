@@ -19,6 +19,9 @@ CELLS = CANVAS // CELL
 MOST_CELLS = 128
 """Cells with skin that a record can hold: five times the squared radius, a whole hand with its wrist."""
 
+WHOLE_HAND = 90
+"""Cells with skin that nearly every whole hand has."""
+
 MOST_KEYPOINTS = 192
 
 _AXIS_UNIT = 80
