@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from dorsa.cli.options import GalleryPath, HandSide, Json, SubjectId
-from dorsa.cli.output import counted, show, show_json
+from dorsa.cli.output import show, show_json
+from dorsa.wording import counted
 
 
 def delete(

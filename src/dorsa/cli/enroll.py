@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from dorsa.cli.options import Force, GalleryPath, HandSide, Json, MethodName, SubjectId
-from dorsa.cli.output import counted, show, show_json
+from dorsa.cli.output import show, show_json
+from dorsa.wording import counted
 
 
 def enroll(

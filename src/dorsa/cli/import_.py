@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from dorsa.cli.options import Force, GalleryPath, Json, MethodName, Pattern
-from dorsa.cli.output import ExitCode, counted, error_fields, exit_code_for, note, progress_bar, show, show_json
+from dorsa.cli.output import ExitCode, error_fields, exit_code_for, note, progress_bar, show, show_json
+from dorsa.wording import counted
 
 
 def import_(

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from dorsa.cli.options import GalleryPath, Json
-from dorsa.cli.output import counted, note, show_json, show_table
+from dorsa.cli.output import note, show_json, show_table
+from dorsa.wording import counted
 
 if TYPE_CHECKING:
     from dorsa.gallery import StoredSample

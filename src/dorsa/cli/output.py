@@ -95,11 +95,6 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         show("  ".join(cells).rstrip())
 
 
-def counted(number: int, noun: str) -> str:
-    """Such as "1 sample" or "1,200 samples"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def complain(error: BaseException) -> ExitCode:
     """Say in one line on stderr what went wrong, and return the exit code that it calls for."""
     note(f"error: {_message(error)}")

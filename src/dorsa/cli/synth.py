@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from dorsa.cli.options import Json
-from dorsa.cli.output import counted, progress_bar, show, show_json
+from dorsa.cli.output import progress_bar, show, show_json
+from dorsa.wording import counted
 
 
 def synth(

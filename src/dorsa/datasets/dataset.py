@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
+from dorsa.wording import counted
+
 Side: TypeAlias = Literal["left", "right"]
 
 SIDES: dict[str, Side] = {"l": "left", "left": "left", "r": "right", "right": "right"}
@@ -71,11 +73,6 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<Dataset of {self.summary()}>"
-
-
-def counted(count: int, noun: str) -> str:
-    """Such as "1 hand" or "1,200 hands"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def natural_key(text: str | None) -> tuple[str, str]:

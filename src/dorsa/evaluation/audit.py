@@ -8,10 +8,10 @@ from typing import Literal
 
 import numpy as np
 
-from dorsa.datasets.dataset import counted
 from dorsa.evaluation.workbench import Workbench
 from dorsa.methods import Method, load_method
 from dorsa.scoring.thresholds import verification_threshold
+from dorsa.wording import counted
 
 _FALSE_ALARM = 1e-4
 """The promised chance that sound labels give any finding. It is low because an unknown camera may break the promise."""

@@ -5,9 +5,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from dorsa.datasets.dataset import counted
 from dorsa.errors import DatasetError
 from dorsa.evaluation.labels import Labels, places_in_runs
+from dorsa.wording import counted
 
 ProtocolName: TypeAlias = Literal["sessions", "first-k", "all-pairs", "open-set", "splits"]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dorsa.capture import CaptureOptions
 from dorsa.datasets import Dataset
-from dorsa.datasets.dataset import UNLABELLED, counted
+from dorsa.datasets.dataset import UNLABELLED
 from dorsa.errors import DatasetError, MethodError
 from dorsa.evaluation.audit import Finding, audit
 from dorsa.evaluation.comparisons import HandChoice
@@ -20,6 +20,7 @@ from dorsa.evaluation.request import Request
 from dorsa.evaluation.storage import Cache
 from dorsa.evaluation.workbench import Progress, Workbench
 from dorsa.methods import DEFAULT_METHOD, Learns, Method, MethodSource
+from dorsa.wording import counted
 
 
 @dataclass(frozen=True)
